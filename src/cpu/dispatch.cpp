@@ -1,8 +1,10 @@
 #include <cstring>
+#include <utility>
 
 #include "src/base/errors.h"
 #include "src/cpu/kernels.h"
 #include "src/cpu/loops.h"
+#include "src/cpu/packed_factor.h"
 
 namespace nmt::cpu {
 namespace {
@@ -26,7 +28,20 @@ void run(const Op& op) {
 
 template <Unrolled Op>
 void run(const Op& op) {
-  op.unroll([](const auto& step) { run(step); });
+  const int64_t products = op.steps.count - (op.continues() ? 0 : 1);
+  if (products < 2 || op.weight_hh.size() > PackedFactor::kMostElements) {
+    return op.unroll([](const auto& part) { run(part); });
+  }
+  thread_local PackedFactor weights;
+  bool packed = false;
+  op.unroll([&]<class Part>(const Part& part) {
+    if constexpr (std::is_same_v<Part, Matmul>) {
+      if (!std::exchange(packed, true)) weights.pack(part);
+      weights.multiply(part);
+    } else {
+      run(part);
+    }
+  });
 }
 
 void run(const LibraryLstm&) { throw Error("a CPU device has no LSTM library"); }

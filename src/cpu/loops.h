@@ -3,31 +3,59 @@
 
 #include <omp.h>
 
+#include <type_traits>
+#include <vector>
+
 #include "src/base/range.h"
 
 namespace nmt::cpu {
+
+// The floats in a vector of the best instruction set that this CPU has.
+inline int vector_lanes() {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw")) return 16;
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return 8;
+#endif
+  return 4;
+}
+
+// A body that writes its own vector code takes this after its range.
+template <int kCount>
+using Lanes = std::integral_constant<int, kCount>;
+
+void with_lanes(const auto& body, Range range, auto lanes) {
+  if constexpr (std::is_invocable_v<decltype(body), Range>) {
+    body(range);
+  } else {
+    body(range, lanes);
+  }
+}
 
 // The body is inlined into a copy for each instruction set, and the best one is chosen at run time.
 #ifdef __x86_64__
 [[gnu::flatten, gnu::target("avx512f,avx512vl,avx512dq,avx512bw,fma")]] void with_avx512(
     const auto& body, Range range) {
-  body(range);
+  with_lanes(body, range, Lanes<16>{});
 }
 
 [[gnu::flatten, gnu::target("avx2,fma")]] void with_avx2(const auto& body, Range range) {
-  body(range);
+  with_lanes(body, range, Lanes<8>{});
 }
 #endif
 
 void vectorized(const auto& body, Range range) {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw")) {
-    return with_avx512(body, range);
-  }
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-    return with_avx2(body, range);
+  if (vector_lanes() == 16) return with_avx512(body, range);
+  if (vector_lanes() == 8) return with_avx2(body, range);
 #endif
-  body(range);
+  with_lanes(body, range, Lanes<4>{});
+}
+
+// Grows `room` to hold that many floats from the start of a cache line.
+inline float* aligned_room(std::vector<float>& room, int64_t floats) {
+  constexpr size_t kLine = 64;
+  room.resize(std::max<size_t>(room.size(), floats + kLine / sizeof(float)));
+  return room.data() + (-reinterpret_cast<uintptr_t>(room.data()) % kLine) / sizeof(float);
 }
 
 // Gives each of the device's threads one stretch of `count` items, each of about `item_size`

@@ -9,7 +9,7 @@ namespace {
 using CpuOperation = testing::TestWithParam<std::string>;
 
 TEST_P(CpuOperation, AgreesWithTheReference) {
-  for (const int threads : {1, 3}) {
+  for (const int threads : {1, 3, 4}) {
     SCOPED_TRACE(std::to_string(threads) + " threads");
     check_operation(GetParam(), select_devices({.devices = "cpu:0", .threads = threads})[0]);
   }

@@ -126,7 +126,7 @@ void adam(Trial& t, Index rows, Index cols) {
 }
 
 void matmul(Trial& t) {
-  const std::array<std::array<Index, 3>, 11> sizes{{{0, 3, 2},
+  const std::array<std::array<Index, 3>, 12> sizes{{{0, 3, 2},
                                                     {3, 0, 2},
                                                     {3, 2, 0},
                                                     {1, 1, 1},
@@ -136,6 +136,7 @@ void matmul(Trial& t) {
                                                     {5, 7, 301},
                                                     {37, 67, 16},
                                                     {128, 128, 3},
+                                                    {67, 70, 15},
                                                     {24, 128, 259}}};
   for (const auto [rows, cols, depth] : sizes) {
     for (int flags = 0; flags < 8; ++flags) {
@@ -148,6 +149,8 @@ void matmul(Trial& t) {
                      .accumulate = accumulate});
     }
   }
+  t.keep_factors_wide();
+  t.check(Matmul{t.output(5, 7), t.input(5, 33), t.input(33, 7)});
 }
 
 void add_column_sums(Trial& t, Index rows, Index cols) {
@@ -237,8 +240,8 @@ void top_k(Trial& t, Index rows, Index cols) {
 // Each size runs in both directions, from a zero state and as a later chunk.
 template <void (*kCase)(Trial&, const LstmSteps&, Index units, bool continues)>
 void each_lstm(Trial& t) {
-  const std::array<std::array<Index, 3>, 5> sizes{
-      {{2, 0, 3}, {1, 1, 1}, {4, 3, 7}, {3, 5, 33}, {2, 1, 259}}};
+  const std::array<std::array<Index, 3>, 7> sizes{
+      {{2, 0, 3}, {1, 1, 1}, {4, 3, 7}, {3, 5, 33}, {3, 8, 16}, {3, 10, 2}, {2, 1, 259}}};
   for (const auto [count, batch, units] : sizes) {
     for (const bool reverse : {false, true}) {
       kCase(t, {.batch = batch, .count = count, .reverse = reverse}, units, false);

@@ -21,6 +21,9 @@ class Trial {
   Tensor ids(int64_t count, const std::function<int64_t(int64_t)>& id);
   double random();  // in [0, 1)
 
+  // As decoding does, even on a bf16 device. It holds for one check.
+  void keep_factors_wide() { program_.narrow = false; }
+
   // Uses up the operands made so far.
   void check(Operation operation);
 
