@@ -28,8 +28,9 @@ constexpr std::array kFields = {&Speeds::flops,
 Path cache_file(const std::vector<DeviceSpec>& devices) {
   uint64_t key = kFields.size();
   for (const DeviceSpec& device : devices) {
-    key = derive_key(key, fmt::format("{} {} {} {} {}", device.name(), device.model, device.threads,
-                                      name_of(device.precision), device.island));
+    key = derive_key(key,
+                     fmt::format("{} {} {} {} {} {}", device.name(), device.model, device.threads,
+                                 name_of(device.precision), device.island, device.peer_access));
   }
   const char* cache = std::getenv("XDG_CACHE_HOME");
   const char* home = std::getenv("HOME");

@@ -10,6 +10,11 @@
 namespace nmt {
 
 enum class DeviceKind : uint8_t { kCpu, kCuda };
+constexpr std::array kDeviceKindNames{"cpu", "cuda"};  // as in --devices
+
+inline const char* name_of(DeviceKind kind) {
+  return kDeviceKindNames.at(static_cast<size_t>(kind));
+}
 
 // Of matrix products. Everything else is fp32.
 enum class Precision : uint8_t { kFp32, kTf32, kBf16 };
@@ -46,9 +51,8 @@ struct DeviceSpec {
   int island = 0;  // Devices with fast links to each other, such as NVLink, share this number.
   bool described = false;  // by a preset or a file, rather than present
 
-  std::string name() const {
-    return (kind == DeviceKind::kCpu ? "cpu:" : "cuda:") + std::to_string(ordinal);
-  }
+  std::string name() const { return name_of(kind) + (':' + std::to_string(ordinal)); }
+  bool is_gpu() const { return kind != DeviceKind::kCpu; }
 };
 
 struct Link {

@@ -18,7 +18,7 @@ class Bench {
   }
 
   const Devices& devices() const { return devices_; }
-  bool on_gpus() const { return devices_.front()->spec().kind == DeviceKind::kCuda; }
+  bool on_gpus() const { return devices_.front()->spec().is_gpu(); }
 
   // `record` makes its inputs and returns the operation to time. The result has, for each device,
   // the median seconds of `repeats` runs in a row.
@@ -26,18 +26,19 @@ class Bench {
     Program program;
     std::vector<Operation> operations;
     for (const auto& device : devices_) operations.push_back(record(program, *device));
-    const size_t first = program.tasks().size();
+    std::vector<size_t> firsts;
     for (const Operation& operation : operations) {
       for (int i = 0; i < repeats; ++i) program.add(operation);
+      firsts.push_back(program.tasks().size() - repeats);  // after any bf16 copies of its factors
     }
     Schedule schedule(std::move(program));
     executor_.launch(schedule, /*timed=*/true);
     const Timeline timeline = executor_.finish();
 
     std::vector<double> medians;
-    for (size_t task = first; task < timeline.size(); task += repeats) {
+    for (const size_t first : firsts) {
       std::vector<double> seconds;
-      for (size_t i = task; i < task + repeats; ++i)
+      for (size_t i = first; i < first + repeats; ++i)
         seconds.push_back(timeline[i].end - timeline[i].start);
       std::sort(seconds.begin(), seconds.end());
       medians.push_back(std::max(seconds[repeats / 2], 1e-7));
@@ -120,13 +121,14 @@ std::vector<Speeds> measure_speeds(const std::vector<DeviceSpec>& specs) {
   for (size_t i = 0; i < specs.size(); ++i) {
     // Both products take time for their arithmetic and for their factors, in different shares.
     const double bandwidth = 4 * kFloat * static_cast<double>(stream) / add[i];
-    const double thin_bytes = kFloat * static_cast<double>(thin * thin);
+    const double factor = specs[i].precision == Precision::kBf16 ? 2 : kFloat;  // bytes
+    const double thin_bytes = factor * static_cast<double>(thin * thin);
     const double thin_arithmetic =
         2 * kThinRows * static_cast<double>(thin * thin) * products[i] / product_flops(product);
     const double factor_bandwidth =
         thin_bytes / std::max(thin_products[i] - thin_arithmetic, thin_products[i] / 8);
-    const double traffic =
-        kFloat * static_cast<double>(product * product) * (2 / factor_bandwidth + 1 / bandwidth);
+    const double traffic = static_cast<double>(product * product) *
+                           (2 * factor / factor_bandwidth + kFloat / bandwidth);
     all.push_back(
         {.flops = product_flops(product) / std::max(products[i] - traffic, products[i] / 2),
          .vector_flops = kExpFlops * static_cast<double>(tanh_rows * kRow) / tanh[i],

@@ -9,7 +9,7 @@ namespace nmt {
 
 // Takes a second or two, and kMeasuringBytes of each device's memory.
 std::vector<Speeds> measure_speeds(const std::vector<DeviceSpec>& specs);
-constexpr int64_t kMeasuringBytes = int64_t{200} << 20;
+constexpr int64_t kMeasuringBytes = int64_t{256} << 20;
 
 // The devices' best combined rate, in operations a second, on one large matrix product each.
 double measure_matrix_ceiling(const std::vector<DeviceSpec>& specs);

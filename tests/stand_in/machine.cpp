@@ -152,7 +152,8 @@ Mark Machine::end_of(cudaStream_t stream) const {
 Mark Machine::enqueue(cudaStream_t stream, Work work) {
   for (const Span& span : work.spans) {
     expect_valid(span);
-    if (span.bytes == 0) continue;
+    if (options.skip_large_work && span.bytes > (1 << 20)) work.run = nullptr;
+    if (options.skip_large_work || span.bytes == 0) continue;
     auto& [start, block] = *blocks_.find(block_at(span.start));
     if (!std::exchange(block.poisoned, true)) {
       std::fill_n(const_cast<std::byte*>(start), block.bytes, kPoison);

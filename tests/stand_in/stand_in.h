@@ -23,6 +23,9 @@ struct Options {
   bool corrupt_collectives = false;
   bool corrupt_peer_copies = false;  // those that use peer access
   bool swap_cudnn_gates = false;     // as a release with another order of gates would
+  // Work on over a mebibyte is checked but not done, and memory is not poisoned. So code that
+  // sizes its work for real GPUs can be run too.
+  bool skip_large_work = false;
 };
 
 // Starts afresh. Whatever is still allocated counts as leaked.

@@ -4,6 +4,8 @@
 #include <algorithm>
 
 #include "nmt/commands/commands.h"
+#include "src/device/selection.h"
+#include "src/program/measure.h"
 #include "tests/stand_in/stand_in.h"
 #include "tests/support/messages.h"
 #include "tests/support/temp_folder.h"
@@ -26,7 +28,7 @@ class GpuCommands : public testing::Test {
                    {"train", "--train-source", text, "--train-target", text, "--output-dir", model,
                     "--cache-dir", folder / "cache", "--tokenizer", "whitespace", "--hidden-size",
                     "8", "--batch-size", "4", "--train-steps", "3", "--memory-limit",
-                    "64MiB"});  // too little to measure speeds in, which would take hours
+                    "64MiB"});  // too little to measure speeds in
     return run(options);
   }
 
@@ -85,6 +87,27 @@ TEST_F(GpuCommands, AFaultyOrMissingCudnnGivesWayToTheFusedKernels) {
   stand_in::reset();
   stand_in::fail_call("cudnnGetRNNTempSpaceSizes", 6);  // after the trial's shapes
   expect_fused("could not size an LSTM");
+}
+
+TEST_F(GpuCommands, WithoutAMemoryLimitTheirSpeedsAreMeasuredFirst) {
+  stand_in::reset({.gpus = 2, .skip_large_work = true});
+  ASSERT_EQ(setenv("XDG_CACHE_HOME", (folder / "speeds").c_str(), 1), 0);
+  for (const char* precision : {"auto", "tf32", "fp32"}) {
+    std::filesystem::remove_all(model);
+    EXPECT_EQ(train({"--memory-limit", "16GiB", "--precision", precision}), 0) << log;
+  }
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder / "speeds/nmt_train"), {}), 3);
+  unsetenv("XDG_CACHE_HOME");
+}
+
+// On stand-ins all work takes equally long, and a bf16 copy must not count as a product.
+TEST_F(GpuCommands, TheMatrixCeilingCountsOnlyProducts) {
+  const auto ceiling = [](Precision precision) {
+    stand_in::reset({.gpus = 1, .skip_large_work = true});
+    return measure_matrix_ceiling(select_devices({.precision = precision}));
+  };
+  const double wide = ceiling(Precision::kFp32);
+  EXPECT_NEAR(ceiling(Precision::kBf16), wide, 1e-3 * wide);
 }
 
 TEST_F(GpuCommands, AMissingGpuIsBadInput) {
