@@ -6,8 +6,8 @@ namespace {
 
 class FusedLstm final : public Recurrence {
  public:
-  FusedLstm(Program& program, const LstmWeights& weights, const Sequences& sequences,
-            const Tensor& input, const LstmState& initial)
+  FusedLstm(Program& program, const RecurrentWeights& weights, const Sequences& sequences,
+            const Tensor& input, const RecurrentState& initial)
       : program_(program),
         weights_(weights),
         sequences_(sequences),
@@ -23,10 +23,10 @@ class FusedLstm final : public Recurrence {
 
   Tensor forward(int chunk) override {
     const Tensor hidden = sequences_.chunk_of(hidden_, chunk);
-    const LstmState previous = state_at(time_before(chunk));
+    const RecurrentState previous = state_at(sequences_.time_before(chunk, weights_.reverse));
     const Tensor gates = project(program_, weights_.weight_ih, sequences_.chunk_of(input_, chunk),
                                  sequences_.chunk_of(gates_, chunk));
-    program_.add(LstmForward{.steps = steps(chunk),
+    program_.add(LstmForward{.steps = sequences_.walk(chunk, weights_.reverse),
                              .gates = gates,
                              .weight_hh = weights_.weight_hh.value,
                              .bias = weights_.bias.value,
@@ -40,24 +40,26 @@ class FusedLstm final : public Recurrence {
 
   Tensor backward(int chunk, const Tensor& d_hidden) override {
     const Tensor gates = sequences_.chunk_of(gates_, chunk);
-    const Tensor previous_cell = step_of(cell_, time_before(chunk));
-    program_.add(LstmBackward{.steps = steps(chunk),
-                              .gates = gates,
-                              .weight_hh = weights_.weight_hh.value,
-                              .cell = sequences_.chunk_of(cell_, chunk),
-                              .previous_cell = previous_cell,
-                              .d_hidden = d_hidden,
-                              .next_gates = step_of(gates_, time_after(chunk)),
-                              .d_cell = d_cell_,
-                              .d_recurrent = program_.temporary_like(d_cell_)});
+    const Tensor previous_cell =
+        sequences_.step_of(cell_, sequences_.time_before(chunk, weights_.reverse));
+    program_.add(LstmBackward{
+        .steps = sequences_.walk(chunk, weights_.reverse),
+        .gates = gates,
+        .weight_hh = weights_.weight_hh.value,
+        .cell = sequences_.chunk_of(cell_, chunk),
+        .previous_cell = previous_cell,
+        .d_hidden = d_hidden,
+        .next_gates = sequences_.step_of(gates_, sequences_.time_after(chunk, weights_.reverse)),
+        .d_cell = d_cell_,
+        .d_recurrent = program_.temporary_like(d_cell_)});
     const Tensor d_input = project_backward(program_, weights_.weight_ih, gates);
-    if (!previous_cell) add_parameter_gradients();
+    if (chunk == (weights_.reverse ? sequences_.chunks() - 1 : 0)) add_parameter_gradients();
     return d_input;
   }
 
-  LstmState state_at(int64_t time) const override {
-    const Tensor hidden = step_of(hidden_, time);
-    return hidden ? LstmState{hidden, step_of(cell_, time)} : initial_;
+  RecurrentState state_at(int64_t time) const override {
+    const Tensor hidden = sequences_.step_of(hidden_, time);
+    return hidden ? RecurrentState{hidden, sequences_.step_of(cell_, time)} : initial_;
   }
 
  private:
@@ -72,32 +74,10 @@ class FusedLstm final : public Recurrence {
                         sequences_.during(gates_, weights_.reverse ? earlier : later));
   }
 
-  LstmSteps steps(int chunk) const {
-    const Range times = sequences_.times(chunk);
-    return {.batch = sequences_.batch(),
-            .count = times.size(),
-            .first_time = times.begin,
-            .reverse = weights_.reverse};
-  }
-
-  // The time steps on either side of a chunk, in the order of the recurrence.
-  int64_t time_before(int chunk) const {
-    return weights_.reverse ? sequences_.times(chunk).end : sequences_.times(chunk).begin - 1;
-  }
-  int64_t time_after(int chunk) const {
-    return weights_.reverse ? sequences_.times(chunk).begin - 1 : sequences_.times(chunk).end;
-  }
-
-  // One step's rows of a whole sequence; absent outside it.
-  Tensor step_of(const Tensor& whole, int64_t time) const {
-    if (time < 0 || time >= sequences_.steps()) return {};
-    return sequences_.during(whole, {time, time + 1});
-  }
-
   Program& program_;
-  const LstmWeights& weights_;
+  const RecurrentWeights& weights_;
   const Sequences& sequences_;
-  LstmState initial_;
+  RecurrentState initial_;
   Tensor input_;
   Tensor gates_;          // [T * B, 4H] activations, then their gradient
   Tensor hidden_, cell_;  // [T * B, H]
@@ -107,9 +87,9 @@ class FusedLstm final : public Recurrence {
 
 }  // namespace
 
-std::unique_ptr<Recurrence> fused_lstm(Program& program, const LstmWeights& weights,
+std::unique_ptr<Recurrence> fused_lstm(Program& program, const RecurrentWeights& weights,
                                        const Sequences& sequences, const Tensor& input,
-                                       const LstmState& initial) {
+                                       const RecurrentState& initial) {
   return std::make_unique<FusedLstm>(program, weights, sequences, input, initial);
 }
 

@@ -8,7 +8,7 @@ namespace {
 
 class LibraryRecurrence final : public Recurrence {
  public:
-  LibraryRecurrence(Program& program, const LstmWeights& weights, const Sequences& sequences,
+  LibraryRecurrence(Program& program, const RecurrentWeights& weights, const Sequences& sequences,
                     const Tensor& input)
       : program_(program),
         weights_(weights),
@@ -53,7 +53,9 @@ class LibraryRecurrence final : public Recurrence {
     return result;
   }
 
-  LstmState state_at(int64_t) const override { throw Error("an LSTM library shows no states"); }
+  RecurrentState state_at(int64_t) const override {
+    throw Error("an LSTM library shows no states");
+  }
 
  private:
   bool narrow() const { return room_.type == DataType::kBfloat16; }
@@ -117,7 +119,7 @@ class LibraryRecurrence final : public Recurrence {
   }
 
   Program& program_;
-  const LstmWeights& weights_;
+  const RecurrentWeights& weights_;
   Device& device_;
   LstmShape shape_;
   LstmRoom room_;
@@ -128,7 +130,7 @@ class LibraryRecurrence final : public Recurrence {
 
 }  // namespace
 
-std::unique_ptr<Recurrence> library_lstm(Program& program, const LstmWeights& weights,
+std::unique_ptr<Recurrence> library_lstm(Program& program, const RecurrentWeights& weights,
                                          const Sequences& sequences, const Tensor& input) {
   return std::make_unique<LibraryRecurrence>(program, weights, sequences, input);
 }

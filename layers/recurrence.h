@@ -8,20 +8,24 @@
 
 namespace nmt {
 
-struct LstmWeights {
+struct RecurrentWeights {
   const char* name = "";
   Parameter weight_ih;  // [4H, input]
   Parameter weight_hh;  // [4H, H]
   Parameter bias;       // [1, 4H]
   bool reverse = false;
   bool residual = false;
+
+  Device& device() const { return weight_hh.device(); }
 };
 
-struct LstmState {
+struct RecurrentState {
   Tensor hidden, cell;  // [B, H]; absent for the zero state
 };
 
-// Outputs at padding are finite but mean nothing, and their gradients must be zero.
+// Padding must leave no trace: a reversed sentence starts from the zero state at its own end, and
+// no gradient passes from there through the padding to the weights. Outputs at padding are finite
+// but mean nothing, and the caller gives them zero gradients.
 class Recurrence {
  public:
   virtual ~Recurrence() = default;
@@ -31,16 +35,16 @@ class Recurrence {
   // the weights' gradients.
   virtual Tensor backward(int chunk, const Tensor& d_hidden) = 0;
   // The state after time step `time`; outside the sequence, the initial one.
-  virtual LstmState state_at(int64_t time) const = 0;
+  virtual RecurrentState state_at(int64_t time) const = 0;
 };
 
 // `input` is [T * B, input]. This one serves every device and every case.
-std::unique_ptr<Recurrence> fused_lstm(Program& program, const LstmWeights& weights,
+std::unique_ptr<Recurrence> fused_lstm(Program& program, const RecurrentWeights& weights,
                                        const Sequences& sequences, const Tensor& input,
-                                       const LstmState& initial);
+                                       const RecurrentState& initial);
 
 // By the device's LstmLibrary: for sequences in one chunk, whose states nobody asks for.
-std::unique_ptr<Recurrence> library_lstm(Program& program, const LstmWeights& weights,
+std::unique_ptr<Recurrence> library_lstm(Program& program, const RecurrentWeights& weights,
                                          const Sequences& sequences, const Tensor& input);
 
 }  // namespace nmt

@@ -31,7 +31,22 @@ class Sequences {
 
   Range times(int chunk) const { return Range{0, steps_}.part(chunk, chunks_); }
 
-  // Views of a [T * B, any] tensor.
+  // A chunk as a recurrence walks it, and the time steps on either side of it in that order.
+  RecurrentSteps walk(int chunk, bool reverse) const {
+    return {.batch = batch(),
+            .count = times(chunk).size(),
+            .first_time = times(chunk).begin,
+            .reverse = reverse};
+  }
+  int64_t time_before(int chunk, bool reverse) const {
+    return reverse ? times(chunk).end : times(chunk).begin - 1;
+  }
+  int64_t time_after(int chunk, bool reverse) const { return time_before(chunk, !reverse); }
+
+  // Views of a [T * B, any] tensor. A step outside the sequence is absent.
+  Tensor step_of(const Tensor& whole, int64_t time) const {
+    return time < 0 || time >= steps_ ? Tensor{} : during(whole, {time, time + 1});
+  }
   Tensor during(const Tensor& whole, Range range) const {
     return whole.slice_rows(range.begin * batch(), range.size() * batch());
   }

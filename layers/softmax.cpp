@@ -7,7 +7,8 @@ namespace {
 int64_t block_size(const SoftmaxWeights& weights) {
   constexpr int64_t kLogitsPerShard = 16 << 20;
   const int64_t shard_rows = divide_up(weights.vocabulary(), std::ssize(weights.shards));
-  return std::clamp<int64_t>(kLogitsPerShard / shard_rows, 512, 1024);
+  return std::clamp<int64_t>(kLogitsPerShard / shard_rows, SoftmaxLayer::kSmallestBlock,
+                             2 * SoftmaxLayer::kSmallestBlock);
 }
 
 }  // namespace

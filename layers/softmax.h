@@ -1,5 +1,5 @@
 // The projection onto the vocabulary and its loss, sharded by rows. Logits never leave their shard,
-// exist for one bounded block of tokens at a time, and are overwritten by their own gradient.
+// exist for a bounded block of tokens or two at a time, and are overwritten by their own gradient.
 #pragma once
 
 #include <span>
@@ -28,6 +28,8 @@ struct LossSettings {
 
 class SoftmaxLayer {
  public:
+  static constexpr int64_t kSmallestBlock = 512;  // tokens; the largest has twice as many
+
   // No call will bring more than `max_tokens`.
   SoftmaxLayer(Program& program, const SoftmaxWeights& weights, int64_t max_tokens);
 

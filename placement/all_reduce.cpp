@@ -53,7 +53,7 @@ AllReduce all_reduce_without_nccl(const Cluster& cluster) {
 AllReduce choose_all_reduce(const Problem& problem, Shape shape) {
   if (problem.all_reduce == AllReduce::kNccl &&
       !nccl_can_serve(problem, {static_cast<int>(problem.devices.size()), 1})) {
-    throw InputError("--all-reduce nccl needs GPUs, each named once; give auto or copy");
+    throw InputError("--all-reduce nccl needs NVIDIA GPUs, each named once; give auto or copy");
   }
   if (!problem.training || shape.replicas * problem.cluster.processes == 1) return AllReduce::kCopy;
   return problem.all_reduce.value_or(
@@ -68,8 +68,8 @@ std::string explain_all_reduce(const Problem& problem, const Plan& plan) {
       problem.all_reduce) {
     reason = "it was asked for";
   } else if (plan.all_reduce != AllReduce::kNccl) {
-    reason = problem.devices.front().kind == DeviceKind::kCpu ? "the devices are CPUs"
-                                                              : "NCCL cannot use a GPU twice";
+    reason = problem.devices.front().is_gpu() ? "NCCL needs NVIDIA GPUs, each named once"
+                                              : "the devices are CPUs";
   }
   return fmt::format("{}, since {}: gradients travel {}", all_reduce_name(plan.all_reduce), reason,
                      describe(route_of(plan, problem.devices, problem.cluster)));

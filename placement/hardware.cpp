@@ -58,7 +58,8 @@ const Gpu& find_preset(std::string name) {
     names.push_back(gpu.name);
   }
   throw InputError(
-      "there is no preset '{}'; the presets are {}, and a .yaml file can describe any other GPU",
+      "there is no preset '{}'; the presets are {}, and a .yaml file can describe any other NVIDIA "
+      "GPU",
       name, fmt::join(names, ", "));
 }
 
@@ -160,7 +161,7 @@ double tflops_in(const Gpu& gpu, Precision precision) {
 }
 
 Precision choose_precision(const std::vector<Island>& islands, std::optional<Precision> wanted) {
-  for (const Precision precision : {Precision::kBf16, Precision::kTf32, Precision::kFp32}) {
+  for (const Precision precision : {Precision::kBf16, Precision::kFp32, Precision::kTf32}) {
     const auto has_it = [&](const Island& island) { return tflops_in(island.gpu, precision) > 0; };
     if (wanted.value_or(precision) == precision &&
         std::all_of(islands.begin(), islands.end(), has_it))

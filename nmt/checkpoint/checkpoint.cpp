@@ -140,9 +140,4 @@ void write_state(const Path& folder, RunState state) {
   write_file(folder / kStateFile, state_text(state));
 }
 
-int64_t checkpoint_bytes(const ModelConfig& model, Optimizer optimizer) {
-  const int64_t copies = optimizer == Optimizer::kAdam ? 1 + std::size(kMoments) : 1;
-  return copies * parameter_count(model) * int64_t{sizeof(float)};
-}
-
 }  // namespace nmt

@@ -64,6 +64,4 @@ void write_checkpoint(const Path& folder, const ModelInfo& model, const RunState
 // Replaces the state of a checkpoint whose parameters still hold, atomically.
 void write_state(const Path& folder, RunState state);
 
-int64_t checkpoint_bytes(const ModelConfig& model, Optimizer optimizer);  // Of its tensors.
-
 }  // namespace nmt

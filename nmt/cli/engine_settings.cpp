@@ -32,8 +32,6 @@ PlanRequest plan_request(const Options& options) {
           .file = options.find<Path>("plan")};
 }
 
-bool allow_growth(const Options& options) { return options.get<bool>("gpu-allow-growth"); }
-
 Job workload(const Options& options) {
   const int vocabulary = options.get<int>("vocab-size");
   BatchShape shape{.source_length = options.get<int>("source-length"),
@@ -68,7 +66,7 @@ std::optional<AllReduce> all_reduce(const Options& options) {
 }
 
 TeamOptions team_options(const Options& options) {
-  return {.allow_growth = allow_growth(options),
+  return {.allow_growth = options.get<bool>("gpu-allow-growth"),
           .stall_seconds = options.get<Duration>("stall-timeout").seconds};
 }
 

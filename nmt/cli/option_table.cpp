@@ -106,7 +106,8 @@ std::vector<OptionGroup> make_table() { return {
   }},
   {"Workload", "bench", {
     {"steps", integer(1, 1e6), "10", "Steps to time, after warming up"},
-    {"scaling", kFlag, "false", "Measure 1, 2, 4... of the devices"},
+    {"scaling", kFlag, "false", "Measure 1, 2, 4... of the devices. Of the layout options these "
+                                "keep --micro-batches, --time-chunks and --all-reduce"},
   }},
 
   // A checkpoint's config.json fixes the model's shape, however its options spelt it.
@@ -136,6 +137,9 @@ std::vector<OptionGroup> make_table() { return {
     {"seed", integer(0, 0x1p53), "1", "For initial weights, batches and dropout", kFixed},
   }},
   {"Training", "train", {
+    {"init-from", kFolder, "", "Start a new run with this model's weights, shape and tokenizer"},
+  }},
+  {"The course of a run (only train heeds these)", "train plan bench", {
     {"lr-schedule", choice<RateDecay>(), "linear", "How the rate falls after the warm-up", kKept},
     {"warmup-steps", integer(0, 1e9), "200", "Steps over which the rate rises; 0: none", kKept},
     {"decay-steps", kSteps, "", "Where linear decay ends (default: the run's last step)", kKept},
@@ -145,7 +149,6 @@ std::vector<OptionGroup> make_table() { return {
     {"time-limit", {Kind::kDuration, "TIME"}, "", "Save and exit with status 75 after, say, 4h"},
     {"early-stopping", integer(0, 1e6), "0", "Stop after N validations without gain; 0: never", kKept},
     {"best-metric", choice<BestMetric>(), "perplexity", "What picks the best checkpoint", kKept},
-    {"init-from", kFolder, "", "Start a new run with this model's weights, shape and tokenizer"},
   }},
 
   {"Output", "train", {
@@ -200,7 +203,7 @@ std::vector<OptionGroup> make_table() { return {
     {"peer-access", {Kind::kFlag, "true|false"}, "true", "Copy directly between GPUs that offer it, "
                                                          "instead of through the host"},
   }},
-  {"Devices", "train bench", {
+  {"Devices", "train translate chat score plan bench", {
     {"stall-timeout", {Kind::kDuration, "TIME"}, "10m", "End the job if a device or a process "
                                                         "stalls for this long"},
   }},

@@ -10,6 +10,7 @@
 
 #include "nmt/cli/option_table.h"
 #include "nmt/text/line_reader.h"
+#include "nmt/text/unicode.h"
 
 namespace nmt {
 namespace {
@@ -29,6 +30,12 @@ size_t edit_distance(std::string_view from, std::string_view to) {
     }
   }
   return row.back();
+}
+
+std::string initials(std::string_view name) {
+  std::string letters;
+  for (const std::string_view word : split_words(name, "-")) letters += word.front();
+  return letters;
 }
 
 // Underscores in the name, up to any "=", become dashes.
@@ -184,10 +191,10 @@ Options parse_options(std::string_view command, std::vector<std::string> argumen
 }
 
 std::string_view nearest(std::string_view name, std::span<const std::string_view> candidates) {
-  // A name that was cut short, such as "hidden", is nearer than its edits suggest.
+  // A name that was cut short, such as "hidden" or "lr", is nearer than its edits suggest.
   const auto distance = [name = name.substr(0, kMaxNameBytes)](std::string_view candidate) {
     const bool contained = name.size() > 3 && candidate.find(name) != std::string_view::npos;
-    return std::pair(!contained, edit_distance(name, candidate));
+    return std::pair(!contained && name != initials(candidate), edit_distance(name, candidate));
   };
   return *std::min_element(candidates.begin(), candidates.end(),
                            [&](auto a, auto b) { return distance(a) < distance(b); });

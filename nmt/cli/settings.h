@@ -12,7 +12,6 @@ namespace nmt {
 
 DeviceOptions device_options(const Options& options);
 PlanRequest plan_request(const Options& options);
-bool allow_growth(const Options& options);  // For Engine's constructor.
 
 struct TeamOptions;
 TeamOptions team_options(const Options& options);

@@ -54,7 +54,7 @@ Findings describe(const Placement& placement, const Benchmark& result) {
 }
 
 // On the first 1, 2, 4... devices, with the batch as given and with that batch for each device.
-void add_scaling(const Job& job, const std::vector<DeviceSpec>& devices,
+void add_scaling(const Job& job, const std::vector<DeviceSpec>& devices, const LayoutOptions& given,
                  const BenchmarkSettings& settings, Findings& findings) {
   constexpr auto kRow = "{:>7} {:>9} {:>10} {:>10} {:>8}  {}\n";
   findings.text +=
@@ -63,6 +63,9 @@ void add_scaling(const Job& job, const std::vector<DeviceSpec>& devices,
   for (int count = 1; count < std::ssize(devices); count *= 2) counts.push_back(count);
   counts.push_back(static_cast<int>(devices.size()));
 
+  // The other layout options hold only for one number of devices.
+  const PlanRequest request{
+      .layout = {.micro_batches = given.micro_batches, .time_chunks = given.time_chunks}};
   double baseline = 0;  // of the fewest devices that hold the model
   for (const bool growing : {false, true}) {
     for (const int count : counts) {
@@ -76,7 +79,8 @@ void add_scaling(const Job& job, const std::vector<DeviceSpec>& devices,
       inform("timing {} sentences on {} device(s)", sentences, all_devices);
       try {
         const Benchmark result = run_benchmark(
-            place(scaled, calibrated({devices.begin(), devices.begin() + count}), {}), settings);
+            place(scaled, calibrated({devices.begin(), devices.begin() + count}), request),
+            settings);
         const double speed = result.step.tokens_per_second();
         const double predicted = speed * result.step.seconds / result.predicted_seconds;
         if (baseline == 0) baseline = speed;
@@ -100,10 +104,11 @@ int bench(const Options& options, const Crew& crew) {
   Job job = workload(options);
   job.cluster = crew.cluster();
   const std::vector<DeviceSpec> devices = calibrated(crew.find_devices());
-  const Placement placement = place(job, devices, plan_request(options));
+  const PlanRequest request = plan_request(options);
+  const Placement placement = place(job, devices, request);
   Findings findings = describe(placement, run_benchmark(placement, settings));
   settings.trace.reset();
-  if (options.get<bool>("scaling")) add_scaling(job, devices, settings, findings);
+  if (options.get<bool>("scaling")) add_scaling(job, devices, request.layout, settings, findings);
   print(options.get<bool>("json") ? findings.json.dump(2) + '\n' : findings.text);
   return 0;
 }

@@ -75,8 +75,7 @@ void compare_terms(const Options& options, int processes) {
 }
 
 std::string describe(const std::vector<DeviceSpec>& devices) {
-  return fmt::format("{} {} device(s) in {}", devices.size(),
-                     devices.front().kind == DeviceKind::kCpu ? "CPU" : "GPU",
+  return fmt::format("{} {} device(s) in {}", devices.size(), name_of(devices.front().kind),
                      name_of(devices.front().precision));
 }
 

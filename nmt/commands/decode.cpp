@@ -16,9 +16,9 @@ namespace {
 constexpr size_t kBatchesAhead = 16;  // Read at once, so that they can be sorted by length.
 
 // Results appear as they come, so the output cannot also be one of the `inputs`.
-FileWriter open_output(const Options& options, std::initializer_list<const char*> inputs) {
+void check_output(const Options& options, std::initializer_list<const char*> inputs) {
   const auto output = options.get<Path>("output");
-  if (output == "-") return FileWriter::standard_output();
+  if (output == "-") return;
   for (const char* name : inputs) {
     const auto input = options.get<Path>(name);
     std::error_code missing;
@@ -27,7 +27,12 @@ FileWriter open_output(const Options& options, std::initializer_list<const char*
       throw InputError("--output {} would overwrite --{}", output.string(), name);
     }
   }
-  return FileWriter(output, FileWriter::Mode::kTruncate);
+}
+
+FileWriter open_output(const Options& options) {
+  const auto output = options.get<Path>("output");
+  return output == "-" ? FileWriter::standard_output()
+                       : FileWriter(output, FileWriter::Mode::kTruncate);
 }
 
 // Waits for one line, and takes more only if they are already there.
@@ -68,11 +73,12 @@ Batch read_pairs(const Inference& inference) {
 }  // namespace
 
 int run_translate(const Options& options) {
+  check_output(options, {"input"});
   const Inference inference(options);
   const int batch_size = inference.options().get<int>("decode-batch-size");
   LineReader input(options.get<Path>("input"));
   Responder responder(inference, batch_size);
-  FileWriter output = open_output(options, {"input"});
+  FileWriter output = open_output(options);
 
   while (true) {
     const std::vector<Source> sources = read_sources(input, inference, kBatchesAhead * batch_size);
@@ -115,13 +121,14 @@ int run_chat(const Options& options) {
 }
 
 int run_score(const Options& options) {
+  check_output(options, {"source", "target"});
   const Inference inference(options);
   const Batch pairs = read_pairs(inference);
   Job job;
   for (const SentencePair& pair : pairs) make_room_to_score(job, pair);
   const int batch_size = inference.options().get<int>("decode-batch-size");
   const std::unique_ptr<Engine> engine = inference.start(job, batch_size);
-  FileWriter output = open_output(options, {"source", "target"});
+  FileWriter output = open_output(options);
 
   std::vector<double> scores(pairs.size());
   for (const auto& group : group_by_length(pairs, {.size = batch_size})) {

@@ -30,10 +30,9 @@ int run_devices(const Options& options) {
   if (!options.values().empty()) {
     text += "\nWith these options:\n";
     for (const DeviceSpec& device : select_devices(device_options(options))) {
-      text += fmt::format(
-          "{:<8} up to {}, {}{}\n", device.name(), format_bytes(device.memory_limit),
-          name_of(device.precision),
-          device.kind == DeviceKind::kCpu ? fmt::format(", {} thread(s)", device.threads) : "");
+      text += fmt::format("{:<8} up to {}, {}{}\n", device.name(),
+                          format_bytes(device.memory_limit), name_of(device.precision),
+                          device.is_gpu() ? "" : fmt::format(", {} thread(s)", device.threads));
     }
   }
   print(text);

@@ -76,6 +76,7 @@ void check_alike(const SavedModel& first, const SavedModel& other) {
     refuse(fmt::format("--{} is '{}' and '{}'", name, words.front(), others.at(name).front()));
   }
   if (a.tokenizer.fingerprint() != b.tokenizer.fingerprint()) refuse("their vocabularies differ");
+  if (a.config != b.config) refuse("their shapes differ");
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 #include "nmt/cli/settings.h"
 #include "nmt/commands/attention_map.h"
 #include "nmt/commands/crew.h"
-#include "nmt/engine/engine.h"
+#include "nmt/engine/team.h"
 #include "nmt/training/engine_setup.h"
 #include "src/base/log.h"
 
@@ -53,8 +53,8 @@ template <class Token>
 void Inference::crop(std::vector<Token>& tokens) const {
   if (context_turns_ > 0) {
     crop_from_left(tokens, max_length_);
-  } else if (std::ssize(tokens) > max_length_ + 1) {
-    tokens.erase(tokens.begin() + max_length_, tokens.end() - 1);
+  } else {
+    crop_from_right(tokens, max_length_);
   }
 }
 
@@ -93,7 +93,8 @@ std::unique_ptr<Engine> Inference::start(Job job, int batch_size) const {
                        .target_length = std::clamp(job.longest_target, 1, kTypicalLength)};
   Placement placement = place(job, ready_devices(options_), {});
   for (const std::string& note : placement.notes) inform("note: {}", note);
-  auto engine = std::make_unique<Engine>(std::move(placement), allow_growth(options_));
+  const auto [allow_growth, stall_seconds] = team_options(options_);
+  auto engine = std::make_unique<Engine>(std::move(placement), allow_growth, stall_seconds);
   model_.read(write_to(*engine));
   return engine;
 }

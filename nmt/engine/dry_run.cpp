@@ -128,11 +128,9 @@ std::vector<int64_t> DryRun::peak_bytes() {
     cover([&](const Device& device) { return step.workspace_bytes(device); });
   };
   if (job_.optimizer) cover_step(typical_step());
-  const Plan& plan = model_.plan();
-  for (int position = 0; job_.optimizer && plan.all_replicas() > 1 && position < plan.group_size;
-       ++position) {
+  for (const Exchange& exchange : model_.exchanges()) {
     Program trial;
-    record_trial(trial, model_.exchange(position));
+    record_trial(trial, exchange);
     cover_step(Schedule(std::move(trial)));
   }
   for (const BatchShape& shape : job_.worst_batches) cover_step(schedule_step(shape, true));

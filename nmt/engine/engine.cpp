@@ -16,12 +16,9 @@ Engine::Engine(Placement placement, bool allow_growth, double stall_seconds)
              placement_.plan.replicas, placement_.job.cluster),
       allow_growth_(allow_growth),
       executor_(stall_seconds) {
-  const Plan& plan = model_.plan();
-  if (plan != placement_.plan) placement_ = dry_run(placement_.job, placement_.devices, plan);
-  for (int position = 0;
-       model_.optimizer() && plan.all_replicas() > 1 && position < plan.group_size; ++position) {
-    try_exchange(model_.exchange(position), executor_);
-  }
+  if (model_.plan() != placement_.plan)
+    placement_ = dry_run(placement_.job, placement_.devices, model_.plan());
+  for (const Exchange& exchange : model_.exchanges()) try_exchange(exchange, executor_);
   Program program;
   model_.record_zeroing(program);
   executor_.run(std::move(program));
@@ -66,20 +63,28 @@ void Engine::write(const std::string& name, ParameterState state, int64_t first,
 }
 
 PreparedStep Engine::prepare(const Batch& batch, const StepSettings& settings, BatchPlace place) {
-  // A batch smaller than the planned one can still pack its temporaries less tightly. Taking one
-  // micro-batch at a time, and then smaller ones, keeps the promise about memory, and changes the
-  // result by rounding alone.
-  const int64_t share = divide_up(std::ssize(batch), placement_.plan.replicas);
   StepInputs inputs{batch, place, settings, placement_.plan.micro_batches,
                     placement_.job.sampler.get()};
-  for (;; inputs.overlap = false) {
+  const auto schedule = [&] {
     Program program;
     PreparedStep step{record_training_step(program, model_, inputs)};
     step.schedule = std::make_unique<Schedule>(std::move(program));
-    if (within_plan(*step.schedule) || (!inputs.overlap && inputs.micro_batches >= share))
-      return step;
-    if (!inputs.overlap) inputs.micro_batches *= 2;
+    return step;
+  };
+  PreparedStep step = schedule();
+  if (within_plan(*step.schedule)) return step;
+
+  // A batch smaller than the planned one can still pack its temporaries less tightly. Taking one
+  // micro-batch at a time, and then smaller ones, keeps the promise about memory, and changes the
+  // result by rounding alone.
+  inputs.overlap = false;
+  step = schedule();
+  const int64_t share = divide_up(std::ssize(batch), placement_.plan.replicas);
+  while (!within_plan(*step.schedule) && inputs.micro_batches < share) {
+    inputs.micro_batches *= 2;
+    step = schedule();
   }
+  return step;
 }
 
 void Engine::start(PreparedStep& step, bool timed) { executor_.launch(*step.schedule, timed); }
@@ -95,24 +100,12 @@ StepResult Engine::finish(const PreparedStep& step) {
 }
 
 std::vector<double> Engine::score(const Batch& batch) {
-  std::vector<size_t> order(batch.size());
-  std::iota(order.begin(), order.end(), 0);
-  const auto size_key = [&](size_t i) {
-    return std::pair(batch[i].target.size(), batch[i].source.size());
-  };
-  std::stable_sort(order.begin(), order.end(),
-                   [&](size_t a, size_t b) { return size_key(a) < size_key(b); });
-  Batch sorted;
-  sorted.reserve(batch.size());
-  for (const size_t index : order) sorted.push_back(batch[index]);
-
-  std::vector<double> scores(batch.size());
-  size_t at_once = size_t{64} * placement_.plan.replicas;
-  for (size_t first = 0; first < sorted.size();) {
-    const size_t count = std::min(at_once, sorted.size() - first);
+  std::vector<double> scores;
+  for (size_t at_once = batch.size(); scores.size() < batch.size();) {
+    const size_t count = std::min(at_once, batch.size() - scores.size());
     Program program;
     const TokenLosses losses =
-        record_scoring(program, model_, std::span(sorted).subspan(first, count));
+        record_scoring(program, model_, std::span(batch).subspan(scores.size(), count));
     Schedule schedule(std::move(program));
     if (count > 1 && !within_plan(schedule)) {
       at_once = count / 2;
@@ -120,8 +113,7 @@ std::vector<double> Engine::score(const Batch& batch) {
     }
     executor_.launch(schedule);
     executor_.finish();
-    for (const double loss : losses.by_sentence(kNegativeLogLikelihood))
-      scores[order[first++]] = -loss;
+    for (const double loss : losses.by_sentence(kNegativeLogLikelihood)) scores.push_back(-loss);
   }
   return scores;
 }

@@ -48,7 +48,8 @@ class Engine {
   void start(PreparedStep& step, bool timed = false);
   StepResult finish(const PreparedStep& step);
 
-  // The natural-log probability of each target, </s> included. The batch may have any size.
+  // The natural-log probability of each target, </s> included. The batch is taken at once if the
+  // plan has room, so its pairs should be of similar lengths.
   std::vector<double> score(const Batch& batch);
 
   // Each device's busy share in a timed step, and its peak memory, on one line.

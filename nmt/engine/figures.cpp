@@ -20,8 +20,7 @@ std::string describe_hardware(const std::vector<DeviceSpec>& devices) {
   }
   std::string text;
   for (const auto& [model, count] : counts) text += fmt::format("{} x {}, ", count, model);
-  if (devices.front().kind == DeviceKind::kCpu)
-    text += fmt::format("{} thread(s) in all, ", threads);
+  if (!devices.front().is_gpu()) text += fmt::format("{} thread(s) in all, ", threads);
   return text + name_of(devices.front().precision) +
          (devices.front().lstm_library ? ", cuDNN" : "");
 }
@@ -115,14 +114,13 @@ Forecast forecast(const Placement& placement) {
   constexpr int kMostPerReplica = 4096;
   const int ceiling =
       std::max(job.typical_batch.sentences, kMostPerReplica * placement.plan.all_replicas());
-  const int copies = job.optimizer == Optimizer::kAdam ? 3 : 1;
   Forecast result{
       .subject = describe_job(placement),
       .step = step_figures(placement, run.model(), step.program, step.predicted),
       .described = placement.devices.front().described,
       .bottleneck = find_bottleneck(step.program, step.predicted),
       .largest_batch = largest_batch(placement, ceiling),
-      .checkpoint_bytes = copies * parameter_count(job.model) * size_of(DataType::kFloat32),
+      .checkpoint_bytes = checkpoint_bytes(job.model, job.optimizer.value_or(Optimizer::kSgd)),
       .exchange = placement.exchange,
       .other_exchanges = price_other_exchanges(placement),
       .runners_up = placement.runners_up,

@@ -96,7 +96,7 @@ void compare_with_fused(DeviceSpec device) {
 std::vector<DeviceSpec> with_lstm_kernel(std::vector<DeviceSpec> devices, LstmKernel kernel) {
   if (devices.front().kind != DeviceKind::kCuda) {
     if (kernel == LstmKernel::kCudnn)
-      throw InputError("--lstm-kernel cudnn needs GPUs; give auto or fused");
+      throw InputError("--lstm-kernel cudnn needs NVIDIA GPUs; give auto or fused");
     return devices;
   }
   if (kernel == LstmKernel::kFused) return devices;

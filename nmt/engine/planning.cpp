@@ -144,11 +144,9 @@ Placement place(const Job& job, const std::vector<DeviceSpec>& devices,
   std::string why_fused;
   try {
     return place_with(job, devices, request);
-  } catch (const InputError&) {
-    throw;
   } catch (const OutOfMemory&) {
     why_fused = "cuDNN would need more memory than there is";
-  } catch (const Error& refusal) {
+  } catch (const LibraryRefusal& refusal) {
     why_fused = refusal.what();
   }
   std::vector<DeviceSpec> fused = devices;

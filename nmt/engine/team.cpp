@@ -165,7 +165,8 @@ std::vector<Result> Team::with_others_results(std::vector<Result> own) const {
 }
 
 Team::Team(Placement placement, const TeamOptions& options) : processes_(placement.plan.processes) {
-  for (int process = 1; process < processes_; ++process) opening_of(placement).send_to(process);
+  const Message opening = opening_of(placement);
+  for (int process = 1; process < processes_; ++process) opening.send_to(process);
   engine_ =
       std::make_unique<Engine>(std::move(placement), options.allow_growth, options.stall_seconds);
 }

@@ -65,4 +65,8 @@ int64_t parameter_count(const ModelConfig& config) {
   return count;
 }
 
+int64_t checkpoint_bytes(const ModelConfig& config, Optimizer optimizer) {
+  return (optimizer == Optimizer::kAdam ? 3 : 1) * parameter_count(config) * int64_t{sizeof(float)};
+}
+
 }  // namespace nmt

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "nmt/model/step_settings.h"
+
 namespace nmt {
 
 enum class AttentionKind : uint8_t { kAdditive, kGeneral };
@@ -53,5 +55,8 @@ std::vector<LayerInfo> model_layers(const ModelConfig& config);
 std::vector<TensorInfo> model_tensors(const ModelConfig& config);
 
 int64_t parameter_count(const ModelConfig& config);
+
+// Of the weights and the optimiser's state.
+int64_t checkpoint_bytes(const ModelConfig& config, Optimizer optimizer);
 
 }  // namespace nmt

@@ -4,17 +4,16 @@ namespace nmt {
 
 Decoder::Decoder(Program& program, const Replica& replica, const std::vector<int32_t>& inputs,
                  const Sequences& sequences, AttentionLayer& attention, DropoutSite dropout,
-                 const std::vector<LstmState>& initial)
+                 const std::vector<RecurrentState>& initial)
     : program_(program),
       attention_(attention),
-      embedding_(program, replica.target_embedding, sequences, inputs,
-                 replica.decoder[0].bias.device()),
+      embedding_(program, replica.target_embedding, sequences, inputs, replica.decoder[0].device()),
       output_(program, replica.output, sequences, dropout.at(replica.output.name)),
       d_output_inputs_(sequences.chunks()) {
   for (size_t i = 0; i < replica.decoder.size(); ++i) {
-    const LstmWeights& weights = replica.decoder[i];
+    const RecurrentWeights& weights = replica.decoder[i];
     layers_.emplace_back(program, weights, sequences, dropout.at(weights.name),
-                         initial.empty() ? LstmState{} : initial[i]);
+                         initial.empty() ? RecurrentState{} : initial[i]);
   }
 }
 

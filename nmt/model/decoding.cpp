@@ -9,8 +9,8 @@
 namespace nmt {
 namespace {
 
-// No more than the softmax layer takes at once, so that all the logits need no more room.
-constexpr int64_t kBlockRows = 512;
+// So that all the logits need no more room than the likeliest.
+constexpr int64_t kBlockRows = SoftmaxLayer::kSmallestBlock;
 
 }  // namespace
 
@@ -22,9 +22,9 @@ Decoding::Decoding(const Replica& replica, std::vector<const Ids*> sources, int 
   encoded_ = {.memory = allocate(key.device(), source.rows(), key.cols, DataType::kFloat32),
               .key = allocate(key.device(), source.rows(), key.rows, DataType::kFloat32),
               .lengths = allocate(key.device(), 1, source.batch(), DataType::kInt32)};
-  for (const LstmWeights& layer : replica.decoder) {
+  for (const RecurrentWeights& layer : replica.decoder) {
     const auto state = [&] {
-      return allocate(layer.bias.device(), int64_t{source.batch()} * beam_size,
+      return allocate(layer.device(), int64_t{source.batch()} * beam_size,
                       layer.weight_hh.value.cols, DataType::kFloat32);
     };
     states_.push_back({state(), state()});
@@ -44,7 +44,7 @@ void Decoding::record_step(Program& program, const DecodingRows& rows, int candi
   program.narrow = false;  // A step reads each weight once, so a bf16 copy would only add traffic.
   step_rows_ = rows.tokens.size();
   const int64_t count = std::ssize(rows.tokens);
-  std::vector<LstmState> previous;
+  std::vector<RecurrentState> previous;
   for (size_t i = 0; !rows.parents.empty() && i < states_.size(); ++i) {
     Device& device = states_[i].cell.device();
     const Tensor parents = program.upload(device, rows.parents);
@@ -61,7 +61,7 @@ void Decoding::record_step(Program& program, const DecodingRows& rows, int candi
   Decoder decoder(program, replica_, rows.tokens, one_step, attention, {}, previous);
   const Tensor tokens = decoder.forward(0);
   for (size_t i = 0; i < states_.size(); ++i) {
-    const LstmState state = decoder.layers()[i].state_at(0);
+    const RecurrentState state = decoder.layers()[i].state_at(0);
     program.add(Copy{.out = states_[i].hidden.slice_rows(0, count), .in = state.hidden});
     program.add(Copy{.out = states_[i].cell.slice_rows(0, count), .in = state.cell});
   }

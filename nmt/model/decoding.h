@@ -65,7 +65,7 @@ class Decoding {
   const Replica& replica_;
   std::vector<const Ids*> sources_;
   EncodedSource encoded_;
-  std::vector<LstmState> states_;  // by layer: [sentences * beam, H]
+  std::vector<RecurrentState> states_;  // by layer: [sentences * beam, H]
 
   size_t step_rows_ = 0;
   std::span<const float> losses_;  // only with the likeliest tokens

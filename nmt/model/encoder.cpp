@@ -6,11 +6,11 @@ Encoder::Encoder(Program& program, const Replica& replica, const std::vector<con
                  Sequences sequences, DropoutSite dropout)
     : sequences_(std::move(sequences)),
       embedding_(program, replica.source_embedding, sequences_, time_major(sources, sequences_),
-                 replica.encoder_reverse.bias.device()),
+                 replica.encoder_reverse.device()),
       // Both directions read the same dropped input.
       reverse_(program, replica.encoder_reverse, sequences_, dropout.at(replica.encoder[0].name)),
       attention_(program, replica.attention, sequences_) {
-  for (const LstmWeights& weights : replica.encoder) {
+  for (const RecurrentWeights& weights : replica.encoder) {
     layers_.emplace_back(program, weights, sequences_, dropout.at(weights.name));
   }
 

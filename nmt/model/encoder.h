@@ -24,8 +24,8 @@ class Encoder {
  private:
   Sequences sequences_;
   EmbeddingLayer embedding_;
-  LstmLayer reverse_;
-  std::vector<LstmLayer> layers_;
+  RecurrentLayer reverse_;
+  std::vector<RecurrentLayer> layers_;
   AttentionLayer attention_;
 };
 

@@ -17,7 +17,8 @@ class Model {
   const Plan& plan() const { return plan_; }  // without NCCL, if that could not be used
   std::optional<Optimizer> optimizer() const { return optimizer_; }
   const std::deque<Replica>& replicas() const { return replicas_; }
-  const Exchange& exchange(int position) const { return exchanges_[position]; }
+  // By position in the group. A model that does not train has none.
+  const std::deque<Exchange>& exchanges() const { return exchanges_; }
 
   void record_zeroing(Program& program) const;
   void record_initialization(Program& program, uint64_t seed) const;
@@ -39,7 +40,7 @@ class Model {
   Plan plan_;
   std::optional<Optimizer> optimizer_;
   std::deque<Replica> replicas_;
-  std::deque<Exchange> exchanges_;  // by position in the group
+  std::deque<Exchange> exchanges_;
 };
 
 }  // namespace nmt

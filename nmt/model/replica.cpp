@@ -85,9 +85,9 @@ void Replica::bind_layers(const ModelConfig& config, const Plan& plan) {
     softmax.shards.push_back({find(softmax_table, k), find("softmax.bias", k), shard.target});
   }
 
-  encoder_reverse = find_lstm("encoder", 0, "_reverse");
-  for (int i = 0; i < config.encoder_layers; ++i) encoder.push_back(find_lstm("encoder", i));
-  for (int i = 0; i < config.decoder_layers; ++i) decoder.push_back(find_lstm("decoder", i));
+  encoder_reverse = find_recurrent("encoder", 0, "_reverse");
+  for (int i = 0; i < config.encoder_layers; ++i) encoder.push_back(find_recurrent("encoder", i));
+  for (int i = 0; i < config.decoder_layers; ++i) decoder.push_back(find_recurrent("decoder", i));
   attention = {.name = "attention", .key = find("attention.key.weight")};
   if (config.attention == AttentionKind::kAdditive) {
     attention.query = find("attention.query.weight");
@@ -101,12 +101,12 @@ Parameter Replica::find(const std::string& tensor, size_t shard) const {
   return pieces.at(tensor).at(shard).parameter;
 }
 
-LstmWeights Replica::find_lstm(const std::string& stack, int layer,
-                               const std::string& suffix) const {
+RecurrentWeights Replica::find_recurrent(const std::string& stack, int layer,
+                                         const std::string& suffix) const {
   const auto tensor = [&](const char* part) {
     return fmt::format("{}.{}.{}{}", stack, layer, part, suffix);
   };
-  return {.name = pieces.at(tensor("bias")).front().block->layer.c_str(),
+  return {.name = pieces.at(tensor("weight_hh")).front().block->layer.c_str(),
           .weight_ih = find(tensor("weight_ih")),
           .weight_hh = find(tensor("weight_hh")),
           .bias = find(tensor("bias")),

@@ -7,8 +7,8 @@
 
 #include "layers/attention.h"
 #include "layers/embedding.h"
-#include "layers/lstm.h"
 #include "layers/output.h"
+#include "layers/recurrent.h"
 #include "layers/softmax.h"
 #include "nmt/model/config.h"
 #include "nmt/model/step_settings.h"
@@ -48,8 +48,8 @@ class Replica {
 
   // The same memory, as the layers see it.
   EmbeddingWeights source_embedding, target_embedding;
-  LstmWeights encoder_reverse;
-  std::vector<LstmWeights> encoder, decoder;
+  RecurrentWeights encoder_reverse;
+  std::vector<RecurrentWeights> encoder, decoder;
   AttentionWeights attention;
   OutputWeights output;
   SoftmaxWeights softmax;
@@ -59,7 +59,8 @@ class Replica {
                  const Route& route, std::optional<Optimizer> optimizer);
   void bind_layers(const ModelConfig& config, const Plan& plan);
   Parameter find(const std::string& tensor, size_t shard = 0) const;
-  LstmWeights find_lstm(const std::string& stack, int layer, const std::string& suffix = "") const;
+  RecurrentWeights find_recurrent(const std::string& stack, int layer,
+                                  const std::string& suffix = "") const;
 };
 
 }  // namespace nmt

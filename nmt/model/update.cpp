@@ -49,7 +49,7 @@ std::vector<Tensor> squared_norms(Program& program, const Model& model) {
   std::vector<Tensor> shares;  // [1, replicas], in which each replica fills in its own
   for (const Replica& replica : model.replicas()) {
     shares.push_back(program.zeros(*replica.group[0], 1, replicas));
-    const Range own = model.exchange(0).route().owned(replica.number, replicas);
+    const Range own = model.exchanges()[0].route().owned(replica.number, replicas);
     if (own.empty()) continue;
     std::vector<Tensor> terms = {shares.back().slice_cols(own.begin, 1)};
     for (int position = 0; position < std::ssize(replica.group); ++position) {
@@ -58,7 +58,7 @@ std::vector<Tensor> squared_norms(Program& program, const Model& model) {
     sum_on(program, *replica.group[0], terms);
   }
   begin(program, "exchange", true);
-  model.exchange(0).broadcast(program, shares);
+  model.exchanges()[0].broadcast(program, shares);
   begin(program, "update");
   for (Tensor& share : shares) share = sum_of_rows(program, share.reshape(replicas, 1));
   return shares;
@@ -99,8 +99,8 @@ Tensor record_update(Program& program, const Model& model, const StepSettings& s
   // Each block sets out as soon as the backward pass has left it.
   begin(program, "exchange", true);
   for (size_t b = blocks.size(); b-- > 0;) {
-    model.exchange(blocks[b].position)
-        .reduce(program, across_replicas(model, b, &Block::gradients));
+    model.exchanges()[blocks[b].position].reduce(program,
+                                                 across_replicas(model, b, &Block::gradients));
   }
 
   begin(program, "update");
@@ -119,8 +119,8 @@ Tensor record_update(Program& program, const Model& model, const StepSettings& s
       zero_unowned_gradients(program, block);
     }
     begin(program, "exchange", true);
-    model.exchange(blocks[b].position)
-        .broadcast(program, across_replicas(model, b, &Block::weights));
+    model.exchanges()[blocks[b].position].broadcast(program,
+                                                    across_replicas(model, b, &Block::weights));
   }
   return norms.front();
 }

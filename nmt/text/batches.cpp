@@ -131,16 +131,10 @@ Batch Batcher::next(DataPosition& position) {
   return batch;
 }
 
-std::vector<BatchShape> Batcher::worst_shapes(std::span<const SentencePair> validation) const {
-  std::map<int, BatchShape> largest = largest_;
-  for (const std::vector<size_t>& batch : group_by_length(validation, size_)) {
-    BatchShape shape;
-    for (const size_t index : batch) shape = with_pair(shape, lengths_of(validation[index]));
-    largest[shape.sentences] = cover(largest[shape.sentences], shape);
-  }
+std::vector<BatchShape> Batcher::worst_shapes() const {
   // From the most sentences to the fewest, each corner takes in shapes until it grows too large.
   std::vector<BatchShape> corners;
-  for (auto entry = largest.rbegin(); entry != largest.rend(); ++entry) {
+  for (auto entry = largest_.rbegin(); entry != largest_.rend(); ++entry) {
     const BatchShape& shape = entry->second;
     if (!corners.empty()) {
       const BatchShape merged = cover(corners.back(), shape);

@@ -55,10 +55,9 @@ class Batcher {
   // An index beyond the epoch, left by a smaller batch size, starts the next epoch.
   Batch next(DataPosition& position);
 
-  // Every training batch, and every batch of group_by_length(validation, size), is no larger in any
-  // dimension than one of these. There is one for sentence batches and a few for token batches.
-  [[nodiscard]] std::vector<BatchShape> worst_shapes(
-      std::span<const SentencePair> validation = {}) const;
+  // Every batch is no larger in any dimension than one of these. There is one for sentence batches
+  // and a few for token batches.
+  [[nodiscard]] std::vector<BatchShape> worst_shapes() const;
 
  private:
   // All the pairs that have the same two lengths.

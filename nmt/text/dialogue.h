@@ -32,12 +32,4 @@ inline std::string_view last_turn(std::string_view source) {
   return source.substr(source.rfind(kTurnBreak) + 1);
 }
 
-// Keeps the last `max_length` tokens and the </s> after them. Returns whether anything was cut.
-template <class Token>
-bool crop_from_left(std::vector<Token>& tokens, int max_length) {
-  if (std::ssize(tokens) <= max_length + 1) return false;
-  tokens.erase(tokens.begin(), tokens.end() - (max_length + 1));
-  return true;
-}
-
 }  // namespace nmt

@@ -21,4 +21,20 @@ struct SentencePair {
 
 using Batch = std::vector<SentencePair>;
 
+// Keeps the last `max_length` tokens and the </s> after them. Returns whether anything was cut.
+template <class Token>
+bool crop_from_left(std::vector<Token>& tokens, int max_length) {
+  if (std::ssize(tokens) <= max_length + 1) return false;
+  tokens.erase(tokens.begin(), tokens.end() - (max_length + 1));
+  return true;
+}
+
+// The same, keeping the first.
+template <class Token>
+bool crop_from_right(std::vector<Token>& tokens, int max_length) {
+  if (std::ssize(tokens) <= max_length + 1) return false;
+  tokens.erase(tokens.begin() + max_length, tokens.end() - 1);
+  return true;
+}
+
 }  // namespace nmt

@@ -115,14 +115,6 @@ void report_side(const TrainingData& data, Side side, double max_unknown_rate) {
   }
 }
 
-// Returns whether anything was cut.
-bool crop(Ids& ids, int max_length) {
-  if (std::ssize(ids) <= max_length + 1) return false;
-  ids.resize(max_length);
-  ids.push_back(kEndId);
-  return true;
-}
-
 ValidationSet encode_validation(const ValidationText& text, const TrainingData& data,
                                 const DataOptions& options) {
   const Tokenizer& tokenizer = data.tokenizer;
@@ -134,8 +126,8 @@ ValidationSet encode_validation(const ValidationText& text, const TrainingData& 
     SentencePair pair{tokenizer.encode(Side::kSource, source),
                       tokenizer.encode(Side::kTarget, target)};
     if (contexts) crop_from_left(pair.source, options.max_length);  // As in training.
-    const bool source_cropped = crop(pair.source, options.max_length);
-    cropped += crop(pair.target, options.max_length) || source_cropped ? 1 : 0;
+    const bool source_cropped = crop_from_right(pair.source, options.max_length);
+    cropped += crop_from_right(pair.target, options.max_length) || source_cropped ? 1 : 0;
     tokenizer.count_unknowns(pair, unknowns);
     set.pairs.push_back(std::move(pair));
     set.references.push_back(undo_bpe(target, tokenizer.settings().bpe_marker));

@@ -104,6 +104,11 @@ Options continued_options(const Options& given, const Checkpoint& checkpoint) {
     saved.erase("epochs");
     saved.erase("train-steps");
   }
+  // A dialogue model's input length follows its --max-length, unless it was given another.
+  if (saved.contains("context-turns") &&
+      shown(saved, "max-input-length") == shown(saved, "max-length")) {
+    saved.erase("max-input-length");
+  }
   Options options = given.over(options_of(model, saved));
 
   // Spelling out the size that the vocabulary was given by default changes nothing.
@@ -121,6 +126,14 @@ Options continued_options(const Options& given, const Checkpoint& checkpoint) {
   }
   if (!differences.empty()) refuse_to_continue(options, differences);
   return options;
+}
+
+// Whether validation would find other translations with the same weights.
+bool search_differs(const OptionValues& before, const OptionValues& now) {
+  constexpr std::array kNames{"beam-size", "length-penalty", "max-output-length", "min-length",
+                              "no-repeat-ngram"};
+  return std::ranges::any_of(
+      kNames, [&](const char* name) { return shown(before, name) != shown(now, name); });
 }
 
 // For --init-from. The seed and what suited the earlier conversations belong to the earlier run.
@@ -188,14 +201,18 @@ RunState Origin::state(const TrainingData& data, const ValidationSettings& valid
 
   const RunState& saved = checkpoint_->state();
   if (saved.corpus != state.corpus) refuse_to_continue(options_, {"the training corpus differs"});
-  for (const std::string& change :
-       compare(with_defaults(saved.options), state.options, OnResume::kKept)) {
+  const OptionValues before = with_defaults(saved.options);
+  for (const std::string& change : compare(before, state.options, OnResume::kKept)) {
     inform("changed: {}", change);
   }
   state.progress = saved.progress;
   state.progress.validation_due &= validates;
-  if (saved.validation != state.validation && saved.progress.best) {
-    inform("changed: the validation set or metric, so the best checkpoint will be chosen afresh");
+  const bool by_search = validation.best_metric != BestMetric::kPerplexity;
+  if (saved.progress.best && (saved.validation != state.validation ||
+                              (by_search && search_differs(before, state.options)))) {
+    inform(
+        "changed: the validation set, metric or search, so the best checkpoint will be chosen "
+        "afresh");
     state.progress.best.reset();
     state.progress.validations_without_gain = 0;
   }

@@ -24,7 +24,7 @@ bool is_better(double score, double best, BestMetric metric);
 std::optional<Validation> validate(Team& team, const TrainingData& data,
                                    const ValidationSettings& settings);
 
-// Differs wherever the best metric's scores cannot be compared.
+// Differs if the pairs or the best metric do.
 std::string validation_fingerprint(const ValidationSet& set, const ValidationSettings& settings);
 
 }  // namespace nmt

@@ -1,4 +1,4 @@
-// The three ways to fail. Each message names the cause and, where there is one, the cure.
+// The ways to fail. Each message names the cause and, where there is one, the cure.
 #pragma once
 
 #include <fmt/core.h>
@@ -26,6 +26,12 @@ class InputError : public Error {
 
 // The work does not fit in a device's memory. Exit status 3.
 class OutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
+
+// A vendor's LSTM library cannot do what the fused kernels can. Exit status 1, unless they step in.
+class LibraryRefusal : public Error {
  public:
   using Error::Error;
 };

@@ -43,8 +43,8 @@ struct Cudnn {
 
   void check(cudnnStatus_t status, const char* action) const {
     if (status == CUDNN_STATUS_SUCCESS) return;
-    throw Error("cuDNN could not {}: {}; --lstm-kernel fused does without it", action,
-                describe(status));
+    throw LibraryRefusal("cuDNN could not {}: {}; --lstm-kernel fused does without it", action,
+                         describe(status));
   }
 
   template <class T>
@@ -191,7 +191,8 @@ class Sizes final : public LstmLibrary, private Session {
       const int64_t start = offset(first_gate, of_bias);
       for (int gate = 1; gate < 4; ++gate) {
         if (offset(first_gate + gate, of_bias) == start + gate * elements) continue;
-        throw Error("cuDNN does not keep an LSTM's gates side by side; use --lstm-kernel fused");
+        throw LibraryRefusal(
+            "cuDNN does not keep an LSTM's gates side by side; use --lstm-kernel fused");
       }
       return start;
     };

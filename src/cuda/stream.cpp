@@ -132,7 +132,7 @@ void GpuStream::wait(const Event& event) {
         "wait for an event");
 }
 
-void GpuStream::label(const char* layer) {
+void GpuStream::label(const char* layer) noexcept {
   if (layer == label_) return;
   if (label_) nvtxRangePop();
   if (layer) nvtxRangePushA(layer);

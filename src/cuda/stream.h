@@ -32,7 +32,7 @@ class GpuStream final : public Stream {
   void record(Event& event) override;
   void wait(const Event& event) override;
   void synchronize() override;
-  void label(const char* layer) override;
+  void label(const char* layer) noexcept override;
 
   cudaStream_t handle() const { return stream_.get(); }
 

@@ -24,22 +24,29 @@ class Event {
 class Stream {
  public:
   virtual ~Stream() = default;
-  // The operation has been checked, has addresses and is not empty.
+  // The operation has been checked and has addresses. Its first tensor is not empty, though others
+  // may be. Views may have any stride, and are aligned only to their elements. A Copy may read
+  // another device's memory. A Collective goes to its communicator, which may call this stream in
+  // turn, so hold no lock across it.
   virtual void run(const Operation& operation) = 0;
   // The event is one of this stream's device.
   virtual void record(Event& event) = 0;
   // The event may be another device's. Its `record` call has already returned.
   virtual void wait(const Event& event) = 0;
+  // Waits for all work, and delivers the downloads. It is called after a failure too, and leaves
+  // the stream ready for another program.
   virtual void synchronize() = 0;
   // Tells a profiler which layer the following work belongs to; null for none.
-  virtual void label(const char* /*layer*/) {}
+  virtual void label(const char* /*layer*/) noexcept {}
 };
 
 // One device. Memory and events are made and freed by any thread, but only while no program runs.
+// The same hardware is opened several times in a process, and may be twice in one job.
 class Backend {
  public:
   virtual ~Backend() = default;
-  // Aligned to 256 bytes, with undefined contents. Null if the hardware has no room.
+  // Aligned to 256 bytes, with undefined contents. Null if the hardware has no room. The host adds
+  // offsets to the address and kernels follow it, so a handle will not do.
   virtual std::byte* allocate(int64_t bytes) = 0;
   virtual void release(std::byte* address, int64_t bytes) noexcept = 0;
   virtual std::unique_ptr<Stream> make_stream(Lane lane) = 0;

@@ -5,6 +5,19 @@
 #include "src/device/backend.h"
 
 namespace nmt {
+namespace {
+
+std::unique_ptr<Backend> open_backend(const DeviceSpec& spec, const std::vector<DeviceSpec>& job) {
+  switch (spec.kind) {
+    case DeviceKind::kCpu:
+      return cpu::open(spec);
+    case DeviceKind::kCuda:
+      return cuda::open(spec, job);
+  }
+  __builtin_unreachable();
+}
+
+}  // namespace
 
 Device::Device(int index, DeviceSpec spec, std::unique_ptr<Backend> backend)
     : index_(index),
@@ -17,8 +30,7 @@ Device::~Device() { pool_.release_workspace(); }
 Devices open_devices(const std::vector<DeviceSpec>& specs) {
   Devices devices;
   for (const DeviceSpec& spec : specs) {
-    auto backend = spec.kind == DeviceKind::kCpu ? cpu::open(spec) : cuda::open(spec, specs);
-    devices.push_back(std::make_unique<Device>(devices.size(), spec, std::move(backend)));
+    devices.push_back(std::make_unique<Device>(devices.size(), spec, open_backend(spec, specs)));
   }
   return devices;
 }

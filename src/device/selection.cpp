@@ -25,13 +25,13 @@ std::optional<int> parse_ordinal(std::string_view text) {
 // Appends the devices of one item, such as cuda:2 or cpu:0-3.
 void parse_item(std::string_view item, std::vector<DeviceSpec>& devices) {
   const size_t colon = std::min(item.find(':'), item.size());
-  const std::string_view kind = item.substr(0, colon);
+  const auto* const kind = std::ranges::find(kDeviceKindNames, item.substr(0, colon));
   const std::string_view numbers = colon < item.size() ? item.substr(colon + 1) : "0";
   const size_t dash = numbers.find('-');
   const auto first = parse_ordinal(numbers.substr(0, dash));
   const auto last =
       dash == std::string_view::npos ? first : parse_ordinal(numbers.substr(dash + 1));
-  if ((kind != "cpu" && kind != "cuda") || !first || !last || *last < *first) {
+  if (kind == kDeviceKindNames.end() || !first || !last || *last < *first) {
     throw InputError(
         "--devices: '{}' is not a device; write auto, cpu:0, cpu:0-3, cuda:0-7 or "
         "cuda:0,cuda:2",
@@ -42,7 +42,7 @@ void parse_item(std::string_view item, std::vector<DeviceSpec>& devices) {
   }
   for (int ordinal = *first; ordinal <= *last; ++ordinal) {
     devices.push_back(
-        {.kind = kind == "cpu" ? DeviceKind::kCpu : DeviceKind::kCuda, .ordinal = ordinal});
+        {.kind = static_cast<DeviceKind>(kind - kDeviceKindNames.begin()), .ordinal = ordinal});
   }
 }
 
@@ -183,11 +183,14 @@ void apply_memory_limits(const std::vector<int64_t>& limits, std::vector<DeviceS
 
 std::vector<DeviceSpec> select_devices(const DeviceOptions& options) {
   std::vector<DeviceSpec> devices = parse_devices(options.devices);
-  if (devices[0].kind == DeviceKind::kCpu) {
-    describe_cpus(options, devices);
-  } else {
-    keep_own_gpus(options, devices);
-    describe_gpus(options, devices);
+  switch (devices[0].kind) {
+    case DeviceKind::kCpu:
+      describe_cpus(options, devices);
+      break;
+    case DeviceKind::kCuda:
+      keep_own_gpus(options, devices);
+      describe_gpus(options, devices);
+      break;
   }
   apply_memory_limits(options.memory_limits, devices);
   return devices;

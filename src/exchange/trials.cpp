@@ -40,7 +40,7 @@ std::string find_corrupt_pair(const std::vector<DeviceSpec>& specs) {
 }  // namespace
 
 void try_copies(std::vector<DeviceSpec>& specs) {
-  if (specs.size() == 1 || specs.front().kind != DeviceKind::kCuda) return;
+  if (specs.size() == 1 || !specs.front().is_gpu()) return;
   const std::string pair = find_corrupt_pair(specs);
   if (pair.empty()) return;
   if (!specs.front().peer_access) {
@@ -58,6 +58,7 @@ void try_copies(std::vector<DeviceSpec>& specs) {
 }
 
 std::vector<std::span<const float>> record_trial(Program& program, const Exchange& exchange) {
+  if (exchange.all_replicas() == 1) return {};
   const std::vector<Device*>& devices = exchange.devices();
   std::vector<Tensor> tensors;
   std::vector<float> values(size_t{4} * exchange.all_replicas());

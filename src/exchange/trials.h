@@ -10,7 +10,7 @@ namespace nmt {
 // Copies between each pair of GPUs. If peer access corrupts them, it warns and turns that off.
 void try_copies(std::vector<DeviceSpec>& specs);
 
-// Returns where each device's sums will be.
+// Returns where each device's sums will be. A lone replica has nothing to try.
 std::vector<std::span<const float>> record_trial(Program& program, const Exchange& exchange);
 
 // Every process calls this together. Throws Error on wrong sums.

@@ -7,7 +7,7 @@
 namespace nmt {
 namespace {
 
-// Absent tensors pass: leaving out one that is needed fails the check of its neighbours.
+// Absent tensors pass, whether or not they are optional.
 void expect(std::string_view what, const Tensor& tensor, int64_t rows, int64_t cols) {
   if (tensor && (tensor.rows != rows || tensor.cols != cols)) {
     throw Error("{} is [{}, {}] but should be [{}, {}]", what, tensor.rows, tensor.cols, rows,
@@ -76,26 +76,28 @@ void check(const SumSquares& op) {
   expect("SumSquares' output", op.out, divide_up(op.in.cols, SumSquares::kStretch), 1);
 }
 
-template <Unrolled Op>
-void check(const Op& op) {
-  const int64_t batch = op.steps.batch;
-  const int64_t rows = op.steps.count * batch;
+void check_lstm(const auto& op) {
   const int64_t units = op.weight_hh.cols;
   expect("an LSTM's recurrent weight", op.weight_hh, 4 * units, units);
-  expect("an LSTM's gates", op.gates, rows, 4 * units);
-  expect("an LSTM's cell", op.cell, rows, units);
-  expect("an LSTM's previous cell", op.previous_cell, batch, units);
-  if constexpr (std::is_same_v<Op, LstmForward>) {
-    expect("an LSTM's bias", op.bias, 1, 4 * units);
-    expect("an LSTM's output", op.hidden, rows, units);
-    expect("an LSTM's previous output", op.previous_hidden, batch, units);
-    expect_ids("an LSTM's lengths", op.lengths, batch);
-  } else {
-    expect("an LSTM's output gradient", op.d_hidden, rows, units);
-    expect("an LSTM's next gates", op.next_gates, batch, 4 * units);
-    expect("an LSTM's cell gradient", op.d_cell, batch, units);
-    expect("an LSTM's scratch", op.d_recurrent, batch, units);
-  }
+  expect("an LSTM's gates", op.gates, op.steps.count * op.steps.batch, 4 * units);
+  expect("an LSTM's cell", op.cell, op.gates.rows, units);
+  expect("an LSTM's previous cell", op.previous_cell, op.steps.batch, units);
+}
+
+void check(const LstmForward& op) {
+  check_lstm(op);
+  expect("an LSTM's bias", op.bias, 1, op.gates.cols);
+  expect_like("an LSTM's output", op.cell, {op.hidden});
+  expect("an LSTM's previous output", op.previous_hidden, op.steps.batch, op.cell.cols);
+  expect_ids("an LSTM's lengths", op.lengths, op.steps.batch);
+}
+
+void check(const LstmBackward& op) {
+  check_lstm(op);
+  expect_like("an LSTM's output gradient", op.cell, {op.d_hidden});
+  expect("an LSTM's next gates", op.next_gates, op.steps.batch, op.gates.cols);
+  expect("an LSTM's cell gradient", op.d_cell, op.steps.batch, op.cell.cols);
+  expect("an LSTM's scratch", op.d_recurrent, op.steps.batch, op.cell.cols);
 }
 
 void check(const LibraryLstm& op) {

@@ -8,7 +8,8 @@
 namespace nmt {
 
 // out = left . right, each optionally transposed; with `accumulate`, out += that. On a device
-// that computes in bf16, the program replaces both factors with bf16 copies.
+// that computes in bf16, the program mostly replaces both factors with bf16 copies; their type
+// tells.
 struct Matmul {
   Tensor out, left, right;
   bool transpose_left = false;

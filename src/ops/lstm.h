@@ -1,12 +1,11 @@
 // The LSTM recurrence over a run of time steps. B sentences, H units, gate order i, f, g, o.
 //
-// "Previous" and "next" follow the direction of the recurrence. A back end runs LstmForward and
-// LstmBackward by passing itself to `unroll`: one product and one fused cell for each step.
+// "Previous" and "next" follow the direction of the recurrence.
 #pragma once
 
 #include "src/device/lstm_library.h"
-#include "src/ops/elementwise.h"
 #include "src/ops/linear.h"
+#include "src/ops/recurrence.h"
 
 namespace nmt {
 
@@ -68,43 +67,8 @@ struct LstmCellBackward {
   }
 };
 
-// A cell that also leaves its result in bf16 for the next step's product, which saves a launch.
-template <class Cell>
-struct Narrowing {
-  Cell cell;
-  Narrow result;
-  int32_t units = 0;
-
-  const Tensor& domain() const { return cell.domain(); }
-  NMT_HOST_DEVICE auto row(int64_t r) const {
-    return [compute = cell.row(r), narrow = result.row(r), n = units, end = result.in.cols](int u) {
-      compute(u);
-      for (int c = u; c < end; c += n) narrow(c);
-    };
-  }
-};
-
-template <class Run, class Cell>
-void run_cell(const Run& run, const Cell& cell, const Narrow& result) {
-  if (!result.out) return run(cell);
-  run(Narrowing<Cell>{cell, result, static_cast<int32_t>(cell.domain().cols)});
-}
-
-// Which rows of a time-major tensor the recurrence visits, and in what order.
-struct LstmSteps {
-  int64_t batch = 0;
-  int64_t count = 0;
-  int64_t first_time = 0;  // of row 0
-  bool reverse = false;
-
-  int64_t position(int64_t step) const { return reverse ? count - 1 - step : step; }
-  Tensor at(const Tensor& sequence, int64_t step) const {
-    return sequence.slice_rows(position(step) * batch, batch);
-  }
-};
-
 struct LstmForward {
-  LstmSteps steps;
+  RecurrentSteps steps;
   Tensor gates;                           // [steps * B, 4H] in: input . weight_ih^T
   Tensor weight_hh;                       // [4H, H]
   Tensor bias;                            // [1, 4H]
@@ -142,7 +106,7 @@ struct LstmForward {
 };
 
 struct LstmBackward {
-  LstmSteps steps;
+  RecurrentSteps steps;
   Tensor gates;          // [steps * B, 4H] in: as the forward pass left them; out: their gradient
   Tensor weight_hh;      // [4H, H]
   Tensor cell;           // [steps * B, H]

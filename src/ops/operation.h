@@ -26,19 +26,7 @@ using Operation = std::variant<
     // Only for a device that has an LstmLibrary.
     LibraryLstm>;
 
-// A recurrence. `continues` says whether its first step has a product too, and `passed_on` is the
-// width of what each step gives to the next one's.
-template <class Op>
-concept Unrolled = requires(const Op& op) {
-  op.steps;
-  op.gates;
-  op.weight_hh;
-  op.narrowed;
-  op.continues();
-  op.passed_on();
-};
-
-// Throws if the shapes or types of the operation's tensors do not fit together.
+// Throws if the shapes of the operation's tensors do not fit together, or ids are not integers.
 void check_shapes(const Operation& operation);
 
 }  // namespace nmt

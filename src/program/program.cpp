@@ -14,7 +14,7 @@ Range bytes_spanned(const Tensor& tensor) {
 Lane choose_lane(const Task& task, bool crosses_devices) {
   if (std::holds_alternative<Collective>(task.operation)) return Lane::kExchange;
   // A CPU has no copy engine: another lane would only take cores from the computation.
-  if (task.device->spec().kind == DeviceKind::kCpu) return Lane::kCompute;
+  if (!task.device->spec().is_gpu()) return Lane::kCompute;
   if (task.traits.exchange) return Lane::kExchange;
   return crosses_devices ? Lane::kTransfer : Lane::kCompute;
 }

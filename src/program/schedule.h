@@ -27,10 +27,6 @@ struct Schedule {
   Timeline predicted;
 
   int64_t workspace_bytes(const Device& device) const;
-  // What the device's pool must hold to run this.
-  int64_t peak_bytes(Device& device) const {
-    return device.pool().allocated() + workspace_bytes(device);
-  }
 
  private:
   std::vector<int64_t> workspace_bytes_;  // by device index

@@ -111,9 +111,8 @@ inline std::shared_ptr<const WordSampler> shuffled_sampler(const ModelConfig& mo
   return std::make_shared<WordSampler>(count, rank_by_count(counts));
 }
 
-// `kind` is "cpu" or "cuda".
-inline std::vector<DeviceSpec> first_devices(int count, const std::string& kind = "cpu") {
-  return select_devices({.devices = kind + ":0-" + std::to_string(count - 1),
+inline std::vector<DeviceSpec> first_devices(int count) {
+  return select_devices({.devices = "cpu:0-" + std::to_string(count - 1),
                          .threads = 1,
                          .precision = Precision::kFp32});
 }
@@ -206,7 +205,12 @@ inline void expect_same_run(const Trajectory& actual, const Trajectory& expected
   }
   if (optimizer != Optimizer::kSgd) return;
   for (const auto& [name, change] : expected.changes) {
-    EXPECT_LE(relative_error(actual.changes.at(name), change), 1e-3) << name;
+    // A change that is tiny beside its weights is known only to their last bit.
+    constexpr double kLastBit = 0x1p-24;
+    const double typical =
+        std::sqrt(std::inner_product(change.begin(), change.end(), change.begin(), 0.0) /
+                  static_cast<double>(change.size()));
+    EXPECT_LE(relative_error(actual.changes.at(name), change), 1e-3 + kLastBit / typical) << name;
   }
 }
 

@@ -6,6 +6,7 @@
 #include "nmt/cli/option_table.h"
 #include "nmt/cli/parser.h"
 #include "nmt/cli/settings.h"
+#include "nmt/engine/team.h"
 #include "src/base/random.h"
 #include "src/base/units.h"
 #include "tests/support/messages.h"
@@ -49,7 +50,7 @@ TEST(CommandLine, ReadsEveryKindOfValue) {
   EXPECT_EQ(options.get<Paths>("train-source"), (Paths{"a_1", "b", "c"}));
   EXPECT_EQ(options.get<Path>("output-dir"), "my_run");
   EXPECT_TRUE(options.get<bool>("dry-run"));
-  EXPECT_FALSE(allow_growth(options));
+  EXPECT_FALSE(team_options(options).allow_growth);
   EXPECT_THAT(device_options(options).memory_limits, ElementsAre(6 * kGiB, 1'500'000'000));
   EXPECT_EQ(device_options(options).precision, Precision::kFp32);
   EXPECT_EQ(options.get<AttentionKind>("attention"), AttentionKind::kGeneral);
@@ -63,6 +64,7 @@ TEST(CommandLine, ReadsEveryKindOfValue) {
 TEST(CommandLine, RefusalsNameTheOption) {
   const std::pair<std::string, const char*> cases[] = {
       {"--hiden-size 3", "did you mean --hidden-size?"},
+      {"--lr 3", "did you mean --learning-rate?"},
       {"--warmup 3", "did you mean --warmup-steps?"},
       {"--n-best 3", "train has no option --n-best"},
       {"--epochs 3 4", "'4' belongs to no option"},

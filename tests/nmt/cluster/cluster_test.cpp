@@ -157,7 +157,7 @@ TEST_F(Cluster, ProcessesThatDisagreeAreRefused) {
   EXPECT_THAT(with_second("--seed 2"), ExitsWith(2, "--seed is not given here, but 2 for rank 1"));
   EXPECT_THAT(with_second("--train-source train.tgt"),
               ExitsWith(2, "--train-source is a file with checksum"));
-  EXPECT_THAT(with_second("--devices cpu:0-1"), ExitsWith(2, "has 2 CPU device(s)"));
+  EXPECT_THAT(with_second("--devices cpu:0-1"), ExitsWith(2, "has 2 cpu device(s)"));
   EXPECT_THAT(train_with(2, "run", "--replicas 3"), ExitsWith(2, "give a multiple of 2"));
   EXPECT_FALSE(fs::exists(folder / "run/last"));
 }

@@ -166,6 +166,18 @@ TEST_F(Chat, ARunKeepsItsContextTurnsAndANewOneInheritsThem) {
   EXPECT_THAT(folder.read("pairs/last/config.json"), Not(HasSubstr("context-turns")));
 }
 
+TEST_F(Chat, TheInputLengthFollowsAContinuedRunsUnlessItWasGiven) {
+  const auto go_on = [&](const std::string& options) {
+    return run("--output-dir run --devices cpu:0 --threads 1 " + options);
+  };
+  EXPECT_THAT(go_on("--train-steps 5 --max-length 20"),
+              ExitsWith(0, "--max-input-length was 9 and is now 20"));
+  ASSERT_THAT(go_on("--train-steps 6 --max-input-length 7"), Succeeds());
+  const Outcome kept = go_on("--train-steps 7 --max-length 30");
+  EXPECT_THAT(kept, Succeeds());
+  EXPECT_THAT(kept.log, Not(HasSubstr("--max-input-length")));
+}
+
 TEST_F(Chat, OptionsThatCannotWorkAreRefused) {
   EXPECT_THAT(train("new", "--context-turns 2"), ExitsWith(2, "need --train-dialogues"));
   EXPECT_THAT(train("new", "--tokenizer sentencepiece --replace-unk"),

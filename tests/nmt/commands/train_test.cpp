@@ -219,6 +219,7 @@ TEST_F(Train, StopsEarlyWithItsPatienceCarriedOver) {
   EXPECT_EQ(metric("run", "valid", "chrf").front(), progress("run").best->score);
   EXPECT_EQ(fs::canonical(folder / "run/best").filename(), "step-00000005");
   EXPECT_THAT(train("run", ""), ExitsWith(0, "nothing is left to do"));
+  EXPECT_THAT(train("run", "--beam-size 1 --dry-run"), ExitsWith(0, "chosen afresh"));
   EXPECT_THAT(train("run", "--best-metric bleu"), ExitsWith(0, "chosen afresh"));
 }
 

@@ -268,16 +268,10 @@ TEST_F(Data, ABatchDependsOnTheSeedAndThePositionAlone) {
   EXPECT_EQ(beyond, (DataPosition{.epoch = 5, .index = 1}));
 }
 
-TEST_F(Data, ValidationBatchesAreWithinTheWorstShapes) {
-  const TrainingData data = prepare(tsv("a\tx\n"));
+TEST_F(Data, PairsAreGroupedByLengthWithinTheBatchSize) {
   const Batch valid = {{Ids(90), Ids(2)}, {Ids(3), Ids(2)}, {Ids(2), Ids(40)}, {Ids(2), Ids(2)}};
   const BatchSize size{BatchType::kTokens, 50};
   EXPECT_EQ(group_by_length(valid, size), (std::vector<std::vector<size_t>>{{3, 1}, {2}, {0}}));
-  const std::vector<BatchShape> worst = Batcher(data.corpus, size, 1).worst_shapes(valid);
-  for (const BatchShape& shape :
-       {BatchShape{2, 3, 2}, BatchShape{1, 2, 40}, BatchShape{1, 90, 2}}) {
-    EXPECT_TRUE(is_bounded(shape, worst));
-  }
 }
 
 }  // namespace

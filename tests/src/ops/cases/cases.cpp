@@ -238,7 +238,7 @@ void top_k(Trial& t, Index rows, Index cols) {
 }
 
 // Each size runs in both directions, from a zero state and as a later chunk.
-template <void (*kCase)(Trial&, const LstmSteps&, Index units, bool continues)>
+template <void (*kCase)(Trial&, const RecurrentSteps&, Index units, bool continues)>
 void each_lstm(Trial& t) {
   const std::array<std::array<Index, 3>, 7> sizes{
       {{2, 0, 3}, {1, 1, 1}, {4, 3, 7}, {3, 5, 33}, {3, 8, 16}, {3, 10, 2}, {2, 1, 259}}};
@@ -255,7 +255,7 @@ Tensor recurrent_weight(Trial& t, Index units) {
   return t.between(-bound, bound, 4 * units, units);
 }
 
-void lstm_forward(Trial& t, const LstmSteps& steps, Index units, bool continues) {
+void lstm_forward(Trial& t, const RecurrentSteps& steps, Index units, bool continues) {
   const Index rows = steps.count * steps.batch;
   const auto length = [&](Index b) {
     return steps.first_time + steps.count - b % (steps.count + 1);
@@ -271,7 +271,7 @@ void lstm_forward(Trial& t, const LstmSteps& steps, Index units, bool continues)
                       .cell = t.output(rows, units)});
 }
 
-void lstm_backward(Trial& t, const LstmSteps& steps, Index units, bool continues) {
+void lstm_backward(Trial& t, const RecurrentSteps& steps, Index units, bool continues) {
   const Index batch = steps.batch;
   const Index rows = steps.count * batch;
   t.check(LstmBackward{.steps = steps,

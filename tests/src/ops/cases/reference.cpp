@@ -340,7 +340,7 @@ class Reference {
     return std::tanh(at(in.query, n, u) + at(in.query_bias, 0, u) + at(in.key, source, u));
   }
 
-  static Index row_of(const LstmSteps& steps, Index step, Index b) {
+  static Index row_of(const RecurrentSteps& steps, Index step, Index b) {
     return (steps.reverse ? steps.count - 1 - step : step) * steps.batch + b;
   }
 

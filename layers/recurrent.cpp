@@ -1,9 +1,10 @@
-#include "layers/lstm.h"
+#include "layers/recurrent.h"
 
 namespace nmt {
 
-LstmLayer::LstmLayer(Program& program, const LstmWeights& weights, const Sequences& sequences,
-                     DropoutSite dropout, const LstmState& initial)
+RecurrentLayer::RecurrentLayer(Program& program, const RecurrentWeights& weights,
+                               const Sequences& sequences, DropoutSite dropout,
+                               const RecurrentState& initial)
     : program_(program), weights_(weights), sequences_(sequences), dropout_(dropout) {
   begin_forward(program, weights.name);
   input_ = program.temporary(device(), sequences.rows(), weights.weight_ih.value.cols);
@@ -13,7 +14,7 @@ LstmLayer::LstmLayer(Program& program, const LstmWeights& weights, const Sequenc
                            : fused_lstm(program, weights, sequences, input_, initial);
 }
 
-Tensor LstmLayer::forward(int chunk, const Parts& parts) {
+Tensor RecurrentLayer::forward(int chunk, const Parts& parts) {
   begin_forward(program_, weights_.name);
   parts_ = concatenate(program_, sequences_.chunk_of(input_, chunk), parts,
                        dropout_.mask(sequences_, chunk));
@@ -24,7 +25,7 @@ Tensor LstmLayer::forward(int chunk, const Parts& parts) {
   return output;
 }
 
-Parts LstmLayer::backward(int chunk, const Tensor& d_output) {
+Parts RecurrentLayer::backward(int chunk, const Tensor& d_output) {
   begin_backward(program_, weights_.name);
   const Tensor d_hidden = program_.on(device(), d_output);
   return concatenate_backward(program_, recurrence_->backward(chunk, d_hidden), parts_,
