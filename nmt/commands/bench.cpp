@@ -23,7 +23,8 @@ struct Findings {
 Findings describe(const Placement& placement, const Benchmark& result) {
   const StepFigures& step = result.step;
   const double rate = result.matrix_flops / step.seconds;
-  const double ceiling = measure_matrix_ceiling(placement.devices);
+  const double ceiling = measure_matrix_ceiling(
+      {placement.devices.begin(), placement.devices.begin() + step.plan.devices_used()});
 
   std::string text = fmt::format("{}\nplan: {}\n\n{}\n", describe_job(placement),
                                  describe_layout(step.plan), device_table(step.devices));

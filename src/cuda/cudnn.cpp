@@ -40,6 +40,14 @@ struct Cudnn {
   NMT_LIBRARY_FUNCTION(kCudnn, forward, cudnnRNNForward);
   NMT_LIBRARY_FUNCTION(kCudnn, backward_data, cudnnRNNBackwardData_v8);
   NMT_LIBRARY_FUNCTION(kCudnn, backward_weights, cudnnRNNBackwardWeights_v8);
+  NMT_LIBRARY_FUNCTION(kCudnn, cuda_version, cudnnGetCudartVersion);
+
+  // Its builds for each CUDA have the same name, and one that cannot find its own cuBLAS aborts.
+  Cudnn() {
+    if (cuda_version() / 1000 == CUDART_VERSION / 1000) return;
+    throw LibraryRefusal("this cuDNN is for CUDA {}; install the one for CUDA {}",
+                         cuda_version() / 1000, CUDART_VERSION / 1000);
+  }
 
   void check(cudnnStatus_t status, const char* action) const {
     if (status == CUDNN_STATUS_SUCCESS) return;

@@ -12,9 +12,9 @@ namespace nmt {
 
 constexpr int kMaxDevices = 1024;
 
-// What a GPU gives up outside the pool: to the context, and to cuBLAS and the kernels' code.
+// What a GPU gives up outside the pool: to the context, and to cuBLAS, cuDNN and the kernels' code.
 constexpr int64_t kGpuContextBytes = 550 * kMiB;
-constexpr int64_t kGpuLibraryBytes = 256 * kMiB;
+constexpr int64_t kGpuLibraryBytes = 512 * kMiB;
 
 struct DeviceOptions {
   std::string devices = "auto";        // as in cpu:0-3 or cuda:0,cuda:2

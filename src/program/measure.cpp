@@ -13,7 +13,7 @@ constexpr int64_t kThinRows = 16;
 class Bench {
  public:
   explicit Bench(std::vector<DeviceSpec> specs) {
-    for (DeviceSpec& spec : specs) spec.memory_limit = kMeasuringBytes;
+    for (DeviceSpec& spec : specs) spec.memory_limit = std::min(spec.memory_limit, kMeasuringBytes);
     devices_ = open_devices(specs);
   }
 
@@ -63,15 +63,21 @@ class Bench {
     });
   }
 
-  // From the next device inside, or outside, each one's island; from itself if there is none.
+  // The next device inside, or outside, this one's island; null if there is none.
+  Device* partner(size_t index, bool same_island) const {
+    for (size_t step = 1; step < devices_.size(); ++step) {
+      Device& other = *devices_[(index + step) % devices_.size()];
+      if ((other.spec().island == devices_[index]->spec().island) == same_island) return &other;
+    }
+    return nullptr;
+  }
+
+  // From each device's partner. The time of one that has none means nothing.
   std::vector<double> time_copy(int64_t elements, bool same_island) {
     return time(5, [&](Program& program, Device& device) {
-      Device* source = &device;
-      for (size_t step = devices_.size() - 1; step > 0; --step) {
-        Device& other = *devices_[(device.index() + step) % devices_.size()];
-        if ((other.spec().island == device.spec().island) == same_island) source = &other;
-      }
-      return Copy{program.temporary(device, 1, elements), program.zeros(*source, 1, elements)};
+      Device* source = partner(device.index(), same_island);
+      return Copy{program.temporary(device, 1, elements),
+                  program.zeros(source ? *source : device, 1, elements)};
     });
   }
 
@@ -112,7 +118,8 @@ std::vector<Speeds> measure_speeds(const std::vector<DeviceSpec>& specs) {
   });
   const auto products = bench.time_product(61, product);
   const auto thin_products = bench.time_thin_product(thin);
-  const auto latency = bench.time_copy(1, true);
+  const auto near_latency = bench.time_copy(1, true);
+  const auto far_latency = bench.time_copy(1, false);
   const auto near = bench.time_copy(message, true);
   const auto far = bench.time_copy(message, false);
 
@@ -129,22 +136,30 @@ std::vector<Speeds> measure_speeds(const std::vector<DeviceSpec>& specs) {
         thin_bytes / std::max(thin_products[i] - thin_arithmetic, thin_products[i] / 8);
     const double traffic = static_cast<double>(product * product) *
                            (2 * factor / factor_bandwidth + kFloat / bandwidth);
-    all.push_back(
-        {.flops = product_flops(product) / std::max(products[i] - traffic, products[i] / 2),
-         .vector_flops = kExpFlops * static_cast<double>(tanh_rows * kRow) / tanh[i],
-         .memory_bandwidth = bandwidth,
-         .factor_bandwidth = factor_bandwidth,
-         .launch_seconds = launch[i],
-         .link_bandwidth = kFloat * static_cast<double>(message) / near[i],
-         .outer_bandwidth = kFloat * static_cast<double>(message) / far[i],
-         .link_latency = latency[i]});
+    Speeds& speeds = all.emplace_back(specs[i].speeds);  // A link that is not here stays typical.
+    speeds.flops = product_flops(product) / std::max(products[i] - traffic, products[i] / 2);
+    speeds.vector_flops = kExpFlops * static_cast<double>(tanh_rows * kRow) / tanh[i];
+    speeds.memory_bandwidth = bandwidth;
+    speeds.factor_bandwidth = factor_bandwidth;
+    speeds.launch_seconds = launch[i];
+    if (bench.partner(i, false)) {
+      speeds.outer_bandwidth = kFloat * static_cast<double>(message) / far[i];
+      speeds.link_latency = far_latency[i];
+    }
+    if (bench.partner(i, true)) {
+      speeds.link_bandwidth = kFloat * static_cast<double>(message) / near[i];
+      speeds.link_latency = near_latency[i];
+    }
   }
   return all;
 }
 
 double measure_matrix_ceiling(const std::vector<DeviceSpec>& specs) {
   Bench bench(specs);
-  const int64_t size = bench.on_gpus() ? 4096 : 2048;
+  int64_t size = bench.on_gpus() ? 4096 : 2048;
+  for (const DeviceSpec& spec : specs) {  // Three matrices, and two bf16 copies.
+    while (size > 1 && 4 * size * size * size_of(DataType::kFloat32) > spec.memory_limit) size /= 2;
+  }
   double best = 0;
   for (int round = 0; round < 7; ++round) {
     double rate = 0;

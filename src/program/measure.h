@@ -11,7 +11,8 @@ namespace nmt {
 std::vector<Speeds> measure_speeds(const std::vector<DeviceSpec>& specs);
 constexpr int64_t kMeasuringBytes = int64_t{256} << 20;
 
-// The devices' best combined rate, in operations a second, on one large matrix product each.
+// The devices' best combined rate, in operations a second, on one large matrix product each, or
+// on a smaller one if their limits demand it.
 double measure_matrix_ceiling(const std::vector<DeviceSpec>& specs);
 
 }  // namespace nmt

@@ -42,8 +42,14 @@ Tensor Program::upload_floats(Device& device, std::span<const float> values) {
   return upload_bytes(temporary(device, 1, std::ssize(values)), std::as_bytes(values));
 }
 
+std::byte* Program::host_memory(size_t bytes) {
+  return host_.emplace_back(std::make_unique_for_overwrite<std::byte[]>(bytes)).get();
+}
+
 Tensor Program::upload_bytes(const Tensor& out, std::span<const std::byte> bytes) {
-  add(Upload{.out = out, .host = host_.emplace_back(bytes.begin(), bytes.end()).data()});
+  std::byte* host = host_memory(bytes.size());
+  std::ranges::copy(bytes, host);
+  add(Upload{.out = out, .host = host});
   return out;
 }
 

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <deque>
+#include <memory>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -64,7 +65,7 @@ class Program {
   // program, or the schedule made of it, lives.
   template <class T = float>
   std::span<const T> download(const Tensor& tensor) {
-    std::byte* host = host_.emplace_back(tensor.bytes()).data();
+    std::byte* host = host_memory(tensor.bytes());
     add(Download{.host = host, .in = tensor});
     return {reinterpret_cast<const T*>(host), static_cast<size_t>(tensor.size())};
   }
@@ -88,6 +89,8 @@ class Program {
     Tensor original, copy;
   };
 
+  // Left untouched, so that a program that never runs costs no pages for its downloads.
+  std::byte* host_memory(size_t bytes);
   Tensor upload_bytes(const Tensor& out, std::span<const std::byte> bytes);
   // Where products are in bf16, gives the operation such copies of its factors.
   void narrow_factors(Operation& operation);
@@ -98,7 +101,7 @@ class Program {
   std::unordered_map<const Buffer*, std::vector<Narrowed>> narrowed_;
   std::vector<Task> tasks_;
   std::deque<Buffer> temporaries_;
-  std::vector<std::vector<std::byte>> host_;
+  std::vector<std::unique_ptr<std::byte[]>> host_;
 };
 
 // Calls visit(tensor, is_written) for each tensor of the operation that is present.

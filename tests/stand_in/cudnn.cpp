@@ -108,6 +108,10 @@ struct Pass {
 
 const char* cudnnGetErrorString(cudnnStatus_t) { return "the stand-in failed"; }
 
+size_t cudnnGetCudartVersion() {
+  return CUDART_VERSION - (machine().options.cudnn_for_older_cuda ? 1000 : 0);
+}
+
 cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
   return call(__func__, [&](Machine& m) {
     m.expect_no_collective_under_way();
@@ -267,13 +271,23 @@ cudnnStatus_t cudnnRNNBackwardWeights_v8(cudnnHandle_t handle, cudnnRNNDescripto
 
 // NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
 
-const bool kExported = export_functions(
-    {NMT_EXPORT(cudnnGetErrorString), NMT_EXPORT(cudnnCreate), NMT_EXPORT(cudnnDestroy),
-     NMT_EXPORT(cudnnSetStream), NMT_EXPORT(cudnnCreateRNNDescriptor),
-     NMT_EXPORT(cudnnDestroyRNNDescriptor), NMT_EXPORT(cudnnCreateRNNDataDescriptor),
-     NMT_EXPORT(cudnnDestroyRNNDataDescriptor), NMT_EXPORT(cudnnCreateTensorDescriptor),
-     NMT_EXPORT(cudnnDestroyTensorDescriptor), NMT_EXPORT(cudnnSetRNNDescriptor_v8),
-     NMT_EXPORT(cudnnSetRNNDataDescriptor), NMT_EXPORT(cudnnSetTensorNdDescriptor),
-     NMT_EXPORT(cudnnGetRNNWeightSpaceSize), NMT_EXPORT(cudnnGetRNNWeightParams),
-     NMT_EXPORT(cudnnGetRNNTempSpaceSizes), NMT_EXPORT(cudnnRNNForward),
-     NMT_EXPORT(cudnnRNNBackwardData_v8), NMT_EXPORT(cudnnRNNBackwardWeights_v8)});
+const bool kExported = export_functions({NMT_EXPORT(cudnnGetErrorString),
+                                         NMT_EXPORT(cudnnCreate),
+                                         NMT_EXPORT(cudnnDestroy),
+                                         NMT_EXPORT(cudnnSetStream),
+                                         NMT_EXPORT(cudnnCreateRNNDescriptor),
+                                         NMT_EXPORT(cudnnDestroyRNNDescriptor),
+                                         NMT_EXPORT(cudnnCreateRNNDataDescriptor),
+                                         NMT_EXPORT(cudnnDestroyRNNDataDescriptor),
+                                         NMT_EXPORT(cudnnCreateTensorDescriptor),
+                                         NMT_EXPORT(cudnnDestroyTensorDescriptor),
+                                         NMT_EXPORT(cudnnSetRNNDescriptor_v8),
+                                         NMT_EXPORT(cudnnSetRNNDataDescriptor),
+                                         NMT_EXPORT(cudnnSetTensorNdDescriptor),
+                                         NMT_EXPORT(cudnnGetRNNWeightSpaceSize),
+                                         NMT_EXPORT(cudnnGetRNNWeightParams),
+                                         NMT_EXPORT(cudnnGetRNNTempSpaceSizes),
+                                         NMT_EXPORT(cudnnRNNForward),
+                                         NMT_EXPORT(cudnnRNNBackwardData_v8),
+                                         NMT_EXPORT(cudnnRNNBackwardWeights_v8),
+                                         NMT_EXPORT(cudnnGetCudartVersion)});

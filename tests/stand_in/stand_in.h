@@ -20,6 +20,7 @@ struct Options {
   uint64_t seed = 0;
   int driver_version = 99000;  // 0: there is no driver
   std::string missing_library;
+  bool cudnn_for_older_cuda = false;
   bool corrupt_collectives = false;
   bool corrupt_peer_copies = false;  // those that use peer access
   bool swap_cudnn_gates = false;     // as a release with another order of gates would

@@ -23,7 +23,8 @@ bool has_cudnn() {
     cuda::open_cudnn(gpus(1)[0]);
     return true;
   } catch (const Error& error) {
-    EXPECT_THAT(error.what(), testing::ContainsRegex("no cuDNN support|cannot load cuDNN"));
+    EXPECT_THAT(error.what(),
+                testing::ContainsRegex("no cuDNN support|cannot load cuDNN|cuDNN is for CUDA"));
     return false;
   }
 }

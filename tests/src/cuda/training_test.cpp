@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "nmt/engine/search.h"
+#include "src/base/errors.h"
 #include "tests/src/cuda/gpus.h"
 #include "tests/support/model_checks.h"
 
@@ -92,7 +93,12 @@ TEST_P(GpuTraining, InBf16FollowsTheLossOfFp32) {
   for (const bool cudnn : {false, true}) {
     if (cudnn && !has_cudnn()) break;
     if (cudnn) plan.time_chunks = 1;
-    const Trajectory found = train(*on_gpus(Optimizer::kAdam, Precision::kBf16, cudnn), 20);
+    Trajectory found;
+    try {
+      found = train(*on_gpus(Optimizer::kAdam, Precision::kBf16, cudnn), 20);
+    } catch (const LibraryRefusal& refusal) {  // Before 9.13, cuDNN has no bf16 LSTM.
+      GTEST_SKIP() << refusal.what();
+    }
     EXPECT_THAT(found.losses,
                 ::testing::Not(::testing::Pointwise(::testing::DoubleNear(1e-5), expected.losses)));
     for (size_t step = 0; step < found.losses.size(); ++step) {

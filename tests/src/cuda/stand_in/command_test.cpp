@@ -81,6 +81,8 @@ TEST_F(GpuCommands, AFaultyOrMissingCudnnGivesWayToTheFusedKernels) {
   expect_fused("differ");
   stand_in::reset({.missing_library = "cuDNN"});
   expect_fused("cannot load cuDNN");
+  stand_in::reset({.cudnn_for_older_cuda = true});
+  expect_fused("install the one for CUDA");
   stand_in::reset();
   stand_in::fail_call("cudnnRNNBackwardData_v8");
   expect_fused("could not run an LSTM");
@@ -98,6 +100,15 @@ TEST_F(GpuCommands, WithoutAMemoryLimitTheirSpeedsAreMeasuredFirst) {
   }
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder / "speeds/nmt_train"), {}), 3);
   unsetenv("XDG_CACHE_HOME");
+}
+
+TEST_F(GpuCommands, ALoneGpuDoesNotTakeItsOwnMemoryForALink) {
+  stand_in::reset({.gpus = 1, .skip_large_work = true});
+  const std::vector<DeviceSpec> alone = select_devices({});
+  const Speeds measured = measure_speeds(alone).front();
+  EXPECT_NE(measured.flops, alone.front().speeds.flops);
+  EXPECT_EQ(measured.link_bandwidth, alone.front().speeds.link_bandwidth);
+  EXPECT_EQ(measured.link_latency, alone.front().speeds.link_latency);
 }
 
 // On stand-ins all work takes equally long, and a bf16 copy must not count as a product.
