@@ -47,8 +47,11 @@ std::byte* Program::host_memory(size_t bytes) {
 }
 
 Tensor Program::upload_bytes(const Tensor& out, std::span<const std::byte> bytes) {
-  std::byte* host = host_memory(bytes.size());
-  std::ranges::copy(bytes, host);
+  std::byte* host = nullptr;  // A dry device never reads it.
+  if (!out.device().dry()) {
+    host = host_memory(bytes.size());
+    std::copy(bytes.begin(), bytes.end(), host);
+  }
   add(Upload{.out = out, .host = host});
   return out;
 }
