@@ -1,6 +1,33 @@
 #include "layers/embedding.h"
 
+#include <array>
+#include <utility>
+
 namespace nmt {
+namespace {
+
+// The positions that are not padding, by id and then by position. Every step and every dry run does
+// this, so it is a radix sort, a byte at a time.
+std::vector<int32_t> positions_by_id(const std::vector<int32_t>& ids) {
+  std::vector<int32_t> positions;
+  int64_t largest = 0;
+  for (int32_t position = 0; position < std::ssize(ids); ++position) {
+    if (ids[position] != kPadding) positions.push_back(position);
+    largest = std::max<int64_t>(largest, ids[position]);
+  }
+  std::vector<int32_t> sorted(positions.size());
+  for (int shift = 0; largest >> shift > 0; shift += 8) {
+    const auto digit = [&](int32_t position) { return ids[position] >> shift & 0xff; };
+    std::array<int32_t, 256> next{};
+    for (const int32_t position : positions) ++next[digit(position)];
+    for (int32_t start = 0; int32_t & count : next) start += std::exchange(count, start);
+    for (const int32_t position : positions) sorted[next[digit(position)]++] = position;
+    positions.swap(sorted);
+  }
+  return positions;
+}
+
+}  // namespace
 
 EmbeddingLayer::EmbeddingLayer(Program& program, const EmbeddingWeights& weights,
                                const Sequences& sequences, const std::vector<int32_t>& ids,
@@ -9,12 +36,7 @@ EmbeddingLayer::EmbeddingLayer(Program& program, const EmbeddingWeights& weights
       weights_(weights),
       sequences_(sequences),
       has_gradient_(sequences.chunks()) {
-  std::vector<int64_t> by_id;  // the id in the high half, and its position in the low one
-  for (int32_t position = 0; position < std::ssize(ids); ++position) {
-    if (ids[position] != kPadding) by_id.push_back(int64_t{ids[position]} << 32 | position);
-  }
-  std::sort(by_id.begin(), by_id.end());
-  for (const int64_t key : by_id) positions_.push_back(static_cast<int32_t>(key));
+  positions_ = positions_by_id(ids);
   std::vector<int32_t> ranks(ids.size(), kPadding);  // each position's index into distinct_
   for (int32_t i = 0; i < std::ssize(positions_); ++i) {
     if (distinct_.empty() || distinct_.back() != ids[positions_[i]]) {

@@ -16,27 +16,27 @@ struct Temporary {
 class Workspace {
  public:
   void place(Temporary& temporary, int64_t bytes, double now) {
-    std::erase_if(live_, [&](const Temporary* other) {
-      if (other->death <= now) dead_.push_back({other->bytes, other});
-      return other->death <= now;
+    std::erase_if(live_, [&](const Claim& claim) {
+      if (claim.until <= now) dead_.push_back(claim);
+      return claim.until <= now;
     });
 
     // The tightest gap that is large enough, or else the top.
     auto position = live_.end();
-    int64_t start = live_.empty() ? 0 : live_.back()->bytes.end;
+    int64_t start = live_.empty() ? 0 : live_.back().bytes.end;
     int64_t tightest = INT64_MAX;
     int64_t previous_end = 0;
     for (auto next = live_.begin(); next != live_.end(); ++next) {
-      const int64_t gap = (*next)->bytes.begin - previous_end;
+      const int64_t gap = next->bytes.begin - previous_end;
       if (gap >= bytes && gap < tightest) {
         tightest = gap;
         position = next;
         start = previous_end;
       }
-      previous_end = (*next)->bytes.end;
+      previous_end = next->bytes.end;
     }
     temporary.bytes = {start, start + bytes};
-    live_.insert(position, &temporary);
+    live_.insert(position, {temporary.bytes, temporary.death, &temporary});
     size_ = std::max(size_, temporary.bytes.end);
     inherit(temporary);
   }
@@ -44,26 +44,26 @@ class Workspace {
   int64_t size() const { return size_; }
 
  private:
-  // Bytes whose latest occupant is dead.
-  struct Remains {
+  struct Claim {
     Range bytes;
+    double until;
     const Temporary* of;
   };
 
   void inherit(Temporary& heir) {
     for (size_t i = 0, count = dead_.size(); i < count; ++i) {
-      const Remains remains = dead_[i];
+      const Claim remains = dead_[i];
       if (!remains.bytes.overlaps(heir.bytes)) continue;
       const std::vector<int>& users = remains.of->last_users;
       heir.forerunners.insert(heir.forerunners.end(), users.begin(), users.end());
       dead_[i].bytes.end = heir.bytes.begin;
-      dead_.push_back({{heir.bytes.end, remains.bytes.end}, remains.of});
+      dead_.push_back({{heir.bytes.end, remains.bytes.end}, remains.until, remains.of});
     }
-    std::erase_if(dead_, [](const Remains& remains) { return remains.bytes.empty(); });
+    std::erase_if(dead_, [](const Claim& remains) { return remains.bytes.empty(); });
   }
 
-  std::vector<const Temporary*> live_;  // by address
-  std::vector<Remains> dead_;
+  std::vector<Claim> live_;  // by address
+  std::vector<Claim> dead_;  // on bytes that nothing has taken since
   int64_t size_ = 0;
 };
 
@@ -78,22 +78,26 @@ MemoryLayout lay_out_memory(const Program& program, const Ordering& ordering,
     temporaries[&buffer];
     workspaces.resize(std::max<size_t>(workspaces.size(), buffer.device->index() + 1));
   }
-  const auto for_each_use = [&](const auto& visit) {
-    for (const int task : ordering.order) {
-      for (const Access& access : tasks[task].accesses) {
-        const auto found = temporaries.find(access.buffer);
-        if (found != temporaries.end()) visit(task, *access.buffer, found->second);
-      }
-    }
-  };
 
-  for_each_use([&](int task, const Buffer&, Temporary& temporary) {
-    temporary.death = std::max(temporary.death, ordering.timeline[task].end);
-    std::erase_if(temporary.last_users,
-                  [&](int user) { return tasks[user].stream() == tasks[task].stream(); });
-    temporary.last_users.push_back(task);
-  });
-  for_each_use([&](int task, const Buffer& buffer, Temporary& temporary) {
+  struct Use {
+    int task;
+    const Buffer& buffer;
+    Temporary& temporary;
+  };
+  std::vector<Use> uses;  // in the schedule's order
+  for (const int task : ordering.order) {
+    for (const Access& access : tasks[task].accesses) {
+      const auto found = temporaries.find(access.buffer);
+      if (found == temporaries.end()) continue;
+      Temporary& temporary = found->second;
+      uses.push_back({task, *access.buffer, temporary});
+      temporary.death = std::max(temporary.death, ordering.timeline[task].end);
+      std::erase_if(temporary.last_users,
+                    [&](int user) { return tasks[user].stream() == tasks[task].stream(); });
+      temporary.last_users.push_back(task);
+    }
+  }
+  for (const auto& [task, buffer, temporary] : uses) {
     if (temporary.bytes.empty()) {
       workspaces[buffer.device->index()].place(temporary, buffer.bytes,
                                                ordering.timeline[task].start);
@@ -103,7 +107,7 @@ MemoryLayout lay_out_memory(const Program& program, const Ordering& ordering,
         dependencies[task].push_back(forerunner);
       }
     }
-  });
+  }
 
   MemoryLayout layout;
   for (const Buffer& buffer : program.temporaries()) {

@@ -1,5 +1,6 @@
 #include "src/program/ordering.h"
 
+#include <memory_resource>
 #include <queue>
 #include <tuple>
 #include <unordered_map>
@@ -123,9 +124,11 @@ Dependencies find_dependencies(const Program& program) {
     int task;
   };
   struct History {
-    std::vector<Use> reads, writes;
+    explicit History(std::pmr::memory_resource* memory) : reads(memory), writes(memory) {}
+    std::pmr::vector<Use> reads, writes;
   };
-  std::unordered_map<const Buffer*, History> histories;
+  std::pmr::monotonic_buffer_resource memory;
+  std::pmr::unordered_map<const Buffer*, History> histories(program.temporaries().size(), &memory);
   Dependencies dependencies(program.tasks().size());
   int latest_between_processes = -1;
 
@@ -138,13 +141,13 @@ Dependencies find_dependencies(const Program& program) {
     }
     for (const Access& access : program.tasks()[task].accesses) {
       // A use that this write covers is forgotten: later tasks reach it through this one.
-      const auto follow = [&](std::vector<Use>& uses) {
+      const auto follow = [&](std::pmr::vector<Use>& uses) {
         std::erase_if(uses, [&](const Use& use) {
           if (use.task != task && use.bytes.overlaps(access.bytes)) before.push_back(use.task);
           return access.writes && access.bytes.covers(use.bytes);
         });
       };
-      History& history = histories[access.buffer];
+      History& history = histories.try_emplace(access.buffer, &memory).first->second;
       follow(history.writes);
       if (access.writes) follow(history.reads);
       (access.writes ? history.writes : history.reads).push_back({access.bytes, task});

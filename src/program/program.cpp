@@ -116,6 +116,7 @@ void Program::add(Operation operation) {
   if (narrow) narrow_factors(operation);
 
   Task task{.operation = std::move(operation), .traits = traits};
+  task.accesses.reserve(4);
   bool has_elements = false;
   bool crosses_devices = false;
   for_each_tensor(task.operation, [&](const Tensor& tensor, bool writes) {
