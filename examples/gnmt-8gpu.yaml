@@ -32,6 +32,6 @@ valid-every: 2000
 best-metric: bleu
 beam-size: 5
 
-# For plan and bench, which read no data.
+# For plan and bench, which read no data: typical lengths. To size memory, give them max-length.
 source-length: 28
 target-length: 28

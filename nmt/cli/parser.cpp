@@ -65,8 +65,8 @@ po::options_description describe_for_boost(std::string_view command) {
   if (find_option("", name) != nullptr) {
     throw InputError("{0} has no option --{1}; see nmt_train {0} --help", command, name);
   }
-  throw InputError("unknown option --{}; did you mean --{}?", name,
-                   nearest(name, option_names(command)));
+  throw InputError("unknown option --{}; did you mean --{}? If not, see nmt_train {} --help", name,
+                   nearest(name, option_names(command)), command);
 }
 
 // Lists of files add up; of any other option the last value wins.

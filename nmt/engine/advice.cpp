@@ -214,8 +214,9 @@ std::vector<std::string> note_poor_use(const Placement& placement, const LayoutO
   note += fmt::format(": a batch of {} sentences is too little work to share",
                       placement.job.typical_batch.sentences);
   const std::optional<int> batch = batch_for_good_use(placement);
-  note += batch ? fmt::format(". A --batch-size of about {} sentences would use them all", *batch)
-                : ". No larger batch that was tried would use them all well";
+  note +=
+      batch ? fmt::format(". A --batch-size of about {} sentences would use them all well", *batch)
+            : ". No larger batch that was tried would use them all well";
   return {note};
 }
 

@@ -45,8 +45,8 @@ Benchmark run_benchmark(const Placement& placement, const BenchmarkSettings& set
     for (size_t i = 0; i < timeline.size(); ++i) {
       const Task& task = program.tasks()[i];
       result.matrix_flops += matrix_flops(task);
-      if (task.lane == Lane::kCompute)
-        result.layer_seconds[task.traits.label] += timeline[i].end - timeline[i].start;
+      const char* row = task.lane == Lane::kCompute ? task.traits.label : "sending, alongside";
+      result.layer_seconds[row] += timeline[i].end - timeline[i].start;
     }
     if (settings.trace) {
       write_trace(*settings.trace, "Measured step: " + describe_layout(placement.plan), program,

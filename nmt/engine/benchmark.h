@@ -20,7 +20,7 @@ struct Benchmark {
   double slowest_seconds = 0;
   double predicted_seconds = 0;
   double matrix_flops = 0;                      // in one step, in the first process
-  std::map<std::string, double> layer_seconds;  // of computation in one step, over all devices
+  std::map<std::string, double> layer_seconds;  // in one step, over all devices; sending is apart
 };
 
 // Trains on the job's typical batch of random ids, as `train` would but for reading data.

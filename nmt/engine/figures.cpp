@@ -48,6 +48,16 @@ std::map<AllReduce, double> price_other_exchanges(const Placement& placement) {
   return seconds;
 }
 
+// Speed is predicted for the typical batch, but memory is taken for this one.
+std::string describe_largest_batch(const Job& job) {
+  if (job.worst_batches.empty()) return "";
+  const BatchShape largest = std::ranges::max(job.worst_batches, {}, [](const BatchShape& shape) {
+    return int64_t{shape.sentences} * (shape.source_length + shape.target_length);
+  });
+  return fmt::format("at most: {} sentences of {} + {} tokens\n", largest.sentences,
+                     largest.source_length, largest.target_length);
+}
+
 }  // namespace
 
 std::string describe_job(const Placement& placement) {
@@ -55,10 +65,11 @@ std::string describe_job(const Placement& placement) {
   const BatchShape& batch = placement.job.typical_batch;
   return fmt::format(
       "model: {} + {} layers of {} units, vocabulary {}, {:.1f} million parameters\n"
-      "batch: {} sentences of {} + {} tokens\nhardware: {}{}",
+      "batch: {} sentences of {} + {} tokens\n{}hardware: {}{}",
       model.encoder_layers, model.decoder_layers, model.hidden_size, model.target_vocab_size,
       static_cast<double>(parameter_count(model)) / 1e6, batch.sentences, batch.source_length,
-      batch.target_length, describe_hardware(placement.devices),
+      batch.target_length, describe_largest_batch(placement.job),
+      describe_hardware(placement.devices),
       placement.plan.processes > 1
           ? fmt::format(", in each of {} processes", placement.plan.processes)
           : "");

@@ -37,8 +37,8 @@ const Json& list_of_turns(const Json& json) {
   for (const char* key : {"messages", "turns", "dialogue", "dialog", "conversation"}) {
     if (const auto list = json.find(key); list != json.end() && list->is_array()) return *list;
   }
-  throw InputError(
-      R"(expected a list of turns, or an object with one under "turns" or "messages")");
+  throw InputError(R"(expected a list of turns, or an object with one under "turns" or "messages" )"
+                   R"((or "dialogue", "dialog" or "conversation"))");
 }
 
 const std::string* text_under(const Json& message, const char* key) {

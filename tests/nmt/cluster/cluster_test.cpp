@@ -205,6 +205,7 @@ TEST_F(Cluster, ABenchmarkCountsEveryProcess) {
           .finish();
   ASSERT_THAT(outcome, Succeeds());
   EXPECT_THAT(outcome.output, HasSubstr("\"replicas\": 2"));
+  EXPECT_THAT(outcome.output, HasSubstr("sending, alongside"));
   EXPECT_EQ(outcome.output.find("\"replicas\""), outcome.output.rfind("\"replicas\""));
 }
 

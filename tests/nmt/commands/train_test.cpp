@@ -240,6 +240,7 @@ TEST_F(Train, WritesNothingOnADryRunOrBadInput) {
   const Outcome dry = train("run", "--dry-run --cache-dir cache");
   EXPECT_THAT(dry, ExitsWith(0, "Training pairs: 40 kept"));
   EXPECT_THAT(dry.output, HasSubstr("cpu:0"));
+  EXPECT_THAT(dry.output, HasSubstr("\nat most: "));
   // The data are refused before the absent device is even looked for.
   EXPECT_THAT(train("run", "--train-target valid.tgt --devices cuda:99"),
               ExitsWith(2, "valid.tgt"));
