@@ -20,7 +20,8 @@ std::vector<int32_t> positions_by_id(const std::vector<int32_t>& ids) {
     const auto digit = [&](int32_t position) { return ids[position] >> shift & 0xff; };
     std::array<int32_t, 256> next{};
     for (const int32_t position : positions) ++next[digit(position)];
-    for (int32_t start = 0; int32_t & count : next) start += std::exchange(count, start);
+    int32_t start = 0;
+    for (int32_t& count : next) start += std::exchange(count, start);
     for (const int32_t position : positions) sorted[next[digit(position)]++] = position;
     positions.swap(sorted);
   }
