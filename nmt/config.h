@@ -41,7 +41,7 @@ struct JobConfig : DeviceConfig {
   Option<bool> residual = Default{true};
   Option<AttentionKind> attention = Default{AttentionKind::kAdditive};
   Option<Tying> tie_embeddings;
-  Option<double> dropout = Default{0.2};
+  Option<double> dropout = Default{0.2}, word_dropout = Default{0.0};
 
   Option<int> batch_size, lr_reference_batch, sampled_softmax = Default{0};
   Option<BatchType> batch_type = Default{BatchType::kSentences};

@@ -12,6 +12,7 @@ struct StepSettings {
   int64_t step = 1;  // from 1
   float learning_rate = 0;
   float dropout = 0;
+  float word_dropout = 0;
   float label_smoothing = 0;
   float clip_norm = 0;  // 0: no clipping
   float weight_decay = 0;

@@ -9,7 +9,7 @@ namespace nmt {
 namespace {
 
 struct PassSettings {
-  DropoutSite dropout;
+  DropoutSite dropout, word_dropout;
   LossSettings loss;
   bool training = false;
   bool few_shapes = false;
@@ -19,11 +19,27 @@ struct PassSettings {
   std::optional<SampledWords> sample;
 };
 
-std::vector<const Ids*> side_of(std::span<const SentencePair> batch, Range range,
-                                Ids SentencePair::*side) {
+std::vector<const Ids*> side_of(std::span<const SentencePair> pairs, Ids SentencePair::*side) {
   std::vector<const Ids*> sentences;
-  for (int64_t i = range.begin; i < range.end; ++i) sentences.push_back(&(batch[i].*side));
+  for (const SentencePair& pair : pairs) sentences.push_back(&(pair.*side));
   return sentences;
+}
+
+// The pairs as the embeddings read them. `</s>` is never dropped.
+Batch drop_words(std::span<const SentencePair> pairs, int first_sentence, DropoutSite site) {
+  Batch inputs(pairs.begin(), pairs.end());
+  if (site.rate == 0) return inputs;
+  const auto drop = [&](Ids& ids, uint64_t key) {
+    for (uint32_t t = 0; t < ids.size(); ++t) {
+      if (ids[t] != kEndId && uniform(key, t) < site.rate) ids[t] = kUnknownId;
+    }
+  };
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const uint64_t key = derive_key(site.key, first_sentence + i);
+    drop(inputs[i].source, derive_key(key, "source"));
+    drop(inputs[i].target, derive_key(key, "target"));
+  }
+  return inputs;
 }
 
 // Records the passes of some of a batch's sentences on one replica.
@@ -32,13 +48,14 @@ class MicroBatch {
   MicroBatch(Program& program, const Replica& replica, std::span<const SentencePair> batch,
              Range range, const PassSettings& settings, TokenLosses& losses)
       : range_(range),
-        sources_(side_of(batch, range, &SentencePair::source)),
-        targets_(side_of(batch, range, &SentencePair::target)),
-        target_(lengths_of(targets_), settings.first_sentence + static_cast<int>(range.begin),
-                settings.time_chunks, settings.few_shapes),
+        first_sentence_(settings.first_sentence + static_cast<int>(range.begin)),
+        pairs_(batch.subspan(range.begin, range.size())),
+        inputs_(drop_words(pairs_, first_sentence_, settings.word_dropout)),
+        sources_(side_of(inputs_, &SentencePair::source)),
+        targets_(side_of(inputs_, &SentencePair::target)),
+        target_(lengths_of(targets_), first_sentence_, settings.time_chunks, settings.few_shapes),
         encoder_(program, replica, sources_,
-                 {lengths_of(sources_), settings.first_sentence + static_cast<int>(range.begin),
-                  settings.time_chunks, settings.few_shapes},
+                 {lengths_of(sources_), first_sentence_, settings.time_chunks, settings.few_shapes},
                  settings.dropout),
         decoder_(program, replica, time_major(targets_, target_, 1), target_, encoder_.attention(),
                  settings.dropout) {
@@ -78,7 +95,7 @@ class MicroBatch {
     for (int64_t t = target_.times(chunk).begin; t < target_.times(chunk).end; ++t) {
       for (int b = 0; b < target_.batch(); ++b) {
         if (t >= target_.lengths()[b]) continue;
-        labels.push_back((*targets_[b])[t]);
+        labels.push_back(pairs_[b].target[t]);
         sentences.push_back(static_cast<int>(range_.begin) + b);
       }
     }
@@ -86,7 +103,10 @@ class MicroBatch {
   }
 
   Range range_;
-  std::vector<const Ids*> sources_, targets_;
+  int first_sentence_;  // in the global batch
+  std::span<const SentencePair> pairs_;
+  Batch inputs_;
+  std::vector<const Ids*> sources_, targets_;  // of `inputs_`
   Sequences target_;
   Encoder encoder_;
   Decoder decoder_;
@@ -124,6 +144,7 @@ StepOutputs record_training_step(Program& program, const Model& model, const Ste
     return derive_key(derive_key(inputs.settings.seed, purpose), inputs.settings.step);
   };
   PassSettings pass{.dropout = {key_of("dropout"), settings.dropout},
+                    .word_dropout = {key_of("word dropout"), settings.word_dropout},
                     .loss = {settings.label_smoothing, loss_scale / static_cast<float>(size)},
                     .training = true,
                     .few_shapes = model.replicas().front().group.front()->spec().is_gpu(),

@@ -97,6 +97,8 @@ void OptionTable::add_job(JobConfig& c) {
     {"tie-embeddings", c.tie_embeddings, kChoiceOf<Tying>, "Which embeddings are also the softmax "
      "weight (default: all if the vocabulary can be joint, else target)"},
     {"dropout", c.dropout, number(0, 0.99), "The share of units dropped", kKept},
+    {"word-dropout", c.word_dropout, number(0, 0.99),
+     "The share of input tokens that training replaces by <unk>", kKept},
   });
   add(Section::kTraining, {
     {"batch-size", c.batch_size, kBatch,

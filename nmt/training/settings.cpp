@@ -156,6 +156,7 @@ StepSettings step_settings(const JobConfig& config) {
   return {.seed = static_cast<uint64_t>(*config.seed),
           .learning_rate = static_cast<float>(peak_rate(config)),
           .dropout = static_cast<float>(*config.dropout),
+          .word_dropout = static_cast<float>(*config.word_dropout),
           .label_smoothing = static_cast<float>(*config.label_smoothing),
           .clip_norm = static_cast<float>(*config.clip_norm),
           .weight_decay = static_cast<float>(*config.weight_decay),

@@ -191,6 +191,7 @@ inline Trajectory train(Engine& engine, int steps) {
                                          .step = step,
                                          .learning_rate = adam ? 0.003F : 0.2F,
                                          .dropout = 0.2F,
+                                         .word_dropout = 0.1F,
                                          .label_smoothing = 0.1F,
                                          .clip_norm = adam ? 0.5F : 0.0F});
     run.losses.push_back(result.loss_sum / static_cast<double>(result.target_tokens));

@@ -74,6 +74,20 @@ TEST_P(Seeded, EveryTensorsGradientMatchesFiniteDifferences) {
   }
 }
 
+TEST_P(Seeded, WordDropoutHidesInputsButNotLabels) {
+  const auto engine = start(Optimizer::kSgd, one_device_plan(model));
+  const auto loss = [&](const Ids& source, const Ids& target, float rate) {
+    return take_step(*engine, {{source, target}}, {.word_dropout = rate}).loss_sum;
+  };
+  const Ids word = {4, kEndId};
+  const Ids other = {5, kEndId};
+  EXPECT_NE(loss(word, word, 0), loss(other, word, 0));
+  EXPECT_EQ(loss(word, word, 1), loss(other, word, 1));
+  EXPECT_EQ(loss(word, {kEndId}, 1), loss({kUnknownId, kEndId}, {kEndId}, 0));
+  EXPECT_NE(loss(word, word, 1), loss({kUnknownId, kEndId}, word, 0));
+  EXPECT_NE(loss(word, word, 1), loss(word, other, 1));
+}
+
 TEST_P(Seeded, PlacementChangesNothing) {
   const Plan plan = random_plan(draw, model);
   SCOPED_TRACE(describe_layout(plan));
