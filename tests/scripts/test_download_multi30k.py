@@ -1,3 +1,4 @@
+import gzip
 import subprocess
 import sys
 import tempfile
@@ -33,6 +34,14 @@ class DownloadTest(unittest.TestCase):
         self.copy.write_bytes(b"ab")
         self.assertTrue(self.fetch())
         self.assertEqual(self.copy.read_bytes(), b"abc")
+
+    def test_compresses_a_plain_file_and_knows_it_again(self):
+        self.original = self.original.rename(self.mirror / "train.en")
+        self.assertTrue(self.fetch())
+        self.assertEqual(gzip.decompress(self.copy.read_bytes()), b"abc")
+        self.assertFalse(self.fetch())
+        self.copy.write_bytes(self.copy.read_bytes()[:-9])
+        self.assertTrue(self.fetch())
 
     def test_names_a_missing_file(self):
         self.original.unlink()
