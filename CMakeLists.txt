@@ -3,6 +3,7 @@ project(nmt_train VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Trains LSTM sequence-to-sequence models on one device or many")
 
 option(NMT_BUILD_TESTS "Build the tests (needs GoogleTest)" OFF)
+option(NMT_PYTHON "Build the Python package (needs pybind11 and Python's headers)" OFF)
 option(NMT_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -30,6 +31,7 @@ endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
 include_directories(${PROJECT_SOURCE_DIR})
 
+include(scripts/dependencies.cmake)
 include(src/cuda/toolkit.cmake)
 
 # Includes point one way: nmt -> layers -> src, and nmt -> placement -> src.

@@ -19,7 +19,7 @@ SoftmaxLayer::SoftmaxLayer(Program& program, const SoftmaxWeights& weights, int6
   }
 }
 
-// Calls visit(block, its tokens' range) with each block's logits computed.
+// Calls visit(block, its tokens' range), with room for each block's logits.
 void SoftmaxLayer::for_each_block(const std::vector<View>& whole, const auto& visit) {
   const Range all{0, whole.front().tokens.rows};
   const int64_t blocks = divide_up(all.size(), block_tokens_);
@@ -34,13 +34,27 @@ void SoftmaxLayer::for_each_block(const std::vector<View>& whole, const auto& vi
         if (*row) *row = row->slice_cols(range.begin, range.size());
       }
       if (view.d_tokens) view.d_tokens = view.d_tokens.slice_rows(range.begin, range.size());
-      const Parameter& weight = weights_.shards[k].weight;
-      view.logits = weight ? project(program_, weight, view.tokens,
-                                     logits_[turn_][k].slice_rows(0, range.size()))
-                           : view.tokens;
+      view.logits =
+          weights_.shards[k].weight ? logits_[turn_][k].slice_rows(0, range.size()) : view.tokens;
     }
     visit(block, range);
   }
+}
+
+void SoftmaxLayer::combine(const std::vector<View>& block, const Tensor& statistics,
+                           const Tensor& losses, float smoothing, const auto& find) {
+  const int64_t count = losses.rows;
+  for (int64_t k = 0; k < std::ssize(block); ++k) {
+    const Tensor at_root = statistics.slice_rows(k * count, count);
+    const Tensor found =
+        k == 0 ? at_root : program_.temporary(block[k].logits.device(), count, kStatisticCount);
+    find(k, found);
+    if (k > 0) program_.add(Copy{.out = at_root, .in = found});
+  }
+  program_.add(SoftmaxLosses{.losses = losses,
+                             .statistics = statistics,
+                             .smoothing = smoothing,
+                             .classes = {weights_.vocabulary(), block[0].extra_classes}});
 }
 
 SoftmaxLayer::Loss SoftmaxLayer::loss(const Tensor& tokens, std::span<const int32_t> labels,
@@ -61,6 +75,10 @@ SoftmaxLayer::Loss SoftmaxLayer::loss(const Tensor& tokens, std::span<const int3
   }
   const Tensor losses = program_.temporary(root(), tokens.rows, kLossColumns);
   for_each_block(whole, [&](const std::vector<View>& block, Range range) {
+    for (size_t k = 0; k < block.size(); ++k) {
+      const Parameter& weight = weights_.shards[k].weight;
+      if (weight) project(program_, weight, block[k].tokens, block[k].logits);
+    }
     const Tensor block_losses = losses.slice_rows(range.begin, range.size());
     const Tensor statistics = gather_room(
         range.size(),
@@ -117,22 +135,25 @@ SoftmaxLayer::Likeliest SoftmaxLayer::likeliest(const Tensor& tokens, int count,
     const int64_t first = use_block ? 0 : range.begin;
     const Likeliest result{all.candidates.slice_rows(first, rows),
                            all.losses.slice_rows(first, rows)};
-    normalize(block, gather_room(rows), result.losses, 0);  // before any logit is blocked
     const Candidates joined = merges ? before_merge.slice_rows(0, rows) : result.candidates;
-    for (size_t k = 0; k < block.size(); ++k) {
+    combine(block, gather_room(rows), result.losses, 0, [&](int64_t k, const Tensor& statistics) {
       const Offer& offer = offers[k];
       const Candidates place = joined.slice_cols(offer.columns.begin, offer.columns.size());
       const Candidates found = offer.found.ids ? offer.found.slice_rows(0, rows) : place;
+      const auto& [weight, bias, ids] = weights_.shards[k];
       program_.add(TopK{.out = found,
                         .logits = block[k].logits,
-                        .bias = weights_.shards[k].bias.value,
-                        .first_id = static_cast<int32_t>(weights_.shards[k].ids.begin),
+                        .bias = bias.value,
+                        .first_id = static_cast<int32_t>(ids.begin),
                         .blocked = offer.blocked.slice_rows(range.begin, rows),
-                        .forced = offer.forced.slice_cols(range.begin, rows)});
-      if (!offer.found.ids) continue;
+                        .forced = offer.forced.slice_cols(range.begin, rows),
+                        .statistics = statistics,
+                        .tokens = weight ? block[k].tokens : Tensor{},
+                        .weight = weight.value});
+      if (!offer.found.ids) return;
       copy(offer.arrived.slice_rows(0, rows), found);
       copy(place, offer.arrived.slice_rows(0, rows));
-    }
+    });
     if (merges)
       program_.add(TopK{.out = result.candidates, .logits = joined.logits, .ids = joined.ids});
     if (use_block) use_block(result, range);
@@ -150,23 +171,14 @@ Tensor SoftmaxLayer::gather_room(int64_t tokens, const Tensor& lone_statistics) 
 
 void SoftmaxLayer::normalize(const std::vector<View>& block, const Tensor& statistics,
                              const Tensor& losses, float smoothing) {
-  const int64_t count = losses.rows;
-  for (int64_t k = 0; k < std::ssize(block); ++k) {
+  combine(block, statistics, losses, smoothing, [&](int64_t k, const Tensor& found) {
     const auto& shard = weights_.shards[k];
-    const Tensor at_root = statistics.slice_rows(k * count, count);
-    const Tensor found =
-        k == 0 ? at_root : program_.temporary(shard.bias.device(), count, kStatisticCount);
     program_.add(SoftmaxStatistics{.logits = block[k].logits,
                                    .bias = shard.bias.value,
                                    .labels = block[k].labels,
                                    .statistics = found,
                                    .first_id = static_cast<int32_t>(shard.ids.begin)});
-    if (k > 0) program_.add(Copy{.out = at_root, .in = found});
-  }
-  program_.add(SoftmaxLosses{.losses = losses,
-                             .statistics = statistics,
-                             .smoothing = smoothing,
-                             .classes = {weights_.vocabulary(), block[0].extra_classes}});
+  });
 }
 
 // One shard has nothing to wait for between the losses and their gradient, so it fuses them.

@@ -80,6 +80,9 @@ class SoftmaxLayer {
   void for_each_block(const std::vector<View>& whole, const auto& visit);
   // Room for every shard's statistics of a block, on the root. Any lone labels' come last.
   Tensor gather_room(int64_t tokens, const Tensor& lone_statistics = {});
+  // Has find(k, room) record shard k's statistics, and combines them all on the root.
+  void combine(const std::vector<View>& block, const Tensor& statistics, const Tensor& losses,
+               float smoothing, const auto& find);
   void normalize(const std::vector<View>& block, const Tensor& statistics, const Tensor& losses,
                  float smoothing);
   void backward(const std::vector<View>& block, const Tensor& statistics, const Tensor& losses,

@@ -2,9 +2,6 @@ add_subdirectory(text)
 add_subdirectory(metrics)
 add_subdirectory(model)
 
-find_package(Boost CONFIG REQUIRED COMPONENTS program_options)
-find_package(nlohmann_json REQUIRED)
-
 # The library but for the CUDA back end, which tests replace.
 file(GLOB sources CONFIGURE_DEPENDS checkpoint/*.cpp decoding/*.cpp distributed/*.cpp engine/*.cpp
      options/*.cpp planning/*.cpp training/*.cpp)
@@ -20,11 +17,19 @@ target_link_options(nmt PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_D
 target_compile_features(nmt INTERFACE cxx_std_20)
 set_target_properties(nmt PROPERTIES SOVERSION ${PROJECT_VERSION})
 
-file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp import/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS import/*.cpp parser/*.cpp)
+add_library(nmt_parser ${sources})
+target_link_libraries(nmt_parser PUBLIC nmt_library PRIVATE Boost::program_options)
+
+file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)
 list(FILTER sources EXCLUDE REGEX "main\\.cpp$")
 add_library(nmt_cli ${sources})
-target_link_libraries(nmt_cli PUBLIC nmt_library PRIVATE Boost::program_options)
+target_link_libraries(nmt_cli PUBLIC nmt_parser)
 target_compile_definitions(nmt_library PUBLIC NMT_VERSION="${PROJECT_VERSION}")
 
 add_executable(nmt_train cli/main.cpp)
 target_link_libraries(nmt_train PRIVATE nmt_cli nmt_cuda)
+
+if(NMT_PYTHON)
+  add_subdirectory(python)
+endif()

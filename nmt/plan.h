@@ -9,8 +9,9 @@ namespace nmt {
 struct PlanResult {
   double step_seconds = 0;
   double tokens_per_sec = 0;
-  std::string text;  // the report that `nmt_train plan` prints
-  std::string json;  // and what it prints with --json
+  std::string text;                   // the report that `nmt_train plan` prints
+  std::string json;                   // and what it prints with --json
+  std::function<std::string()> draw;  // the predicted step as SVG, with a row for each device
 };
 
 // Places a model on present or described hardware, and predicts its memory and speed.

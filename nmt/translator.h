@@ -38,6 +38,12 @@ class Translator {
                             const Location& sources_from = {"sources"},
                             const Location& targets_from = {"targets"});
 
+  // Lays these over the constructor's options for the calls that follow, in place of any that were
+  // set so before. The model and the devices cannot change.
+  void set_options(const DecodeConfig& options);
+  // Has the call in progress, or else the next, throw. Safe in a signal handler or another thread.
+  // set_options withdraws it.
+  void request_stop() noexcept;
   // A sample depends on how many sources came before it. This starts that count again.
   void restart_sampling();
   const DecodeConfig& config() const;  // with the model's own defaults

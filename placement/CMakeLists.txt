@@ -1,5 +1,3 @@
-find_package(nlohmann_json REQUIRED)
-
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(nmt_placement ${sources})
 target_link_libraries(nmt_placement PUBLIC nmt_runtime PRIVATE nlohmann_json::nlohmann_json)

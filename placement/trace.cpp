@@ -149,12 +149,16 @@ void check_trace_path(const std::filesystem::path& path) {
   }
 }
 
+std::string trace_svg(const std::string& title, const Program& program, const Timeline& timeline) {
+  return to_svg(title, find_bars(program, timeline), duration(timeline));
+}
+
 void write_trace(const std::filesystem::path& path, const std::string& title,
                  const Program& program, const Timeline& timeline) {
   check_trace_path(path);
-  const Rows rows = find_bars(program, timeline);
-  write_file(path, path.extension() == ".svg" ? to_svg(title, rows, duration(timeline))
-                                              : to_chrome_json(title, rows));
+  write_file(path, path.extension() == ".svg"
+                       ? trace_svg(title, program, timeline)
+                       : to_chrome_json(title, find_bars(program, timeline)));
 }
 
 }  // namespace nmt

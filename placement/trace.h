@@ -11,6 +11,8 @@ namespace nmt {
 // work whose trace is wanted.
 void check_trace_path(const std::filesystem::path& path);
 
+std::string trace_svg(const std::string& title, const Program& program, const Timeline& timeline);
+
 // Writes an SVG, or JSON for Chrome's trace viewer and Perfetto, by the name's ending.
 void write_trace(const std::filesystem::path& path, const std::string& title,
                  const Program& program, const Timeline& timeline);

@@ -37,14 +37,14 @@ check() {
 
 # Checks the sources that this build compiles, and through them the headers.
 tidy() {
-  configure -DNMT_BUILD_TESTS=ON >/dev/null || return
+  configure -DNMT_BUILD_TESTS=ON -DNMT_PYTHON=ON >/dev/null || return
   python3 scripts/tidy.py "clang-tidy-$clang" "$build_dir" "$@"
 }
 
 check clang-format '\.(h|cpp|cuh|cu)$' "clang-format-$clang" --dry-run --Werror
-check 'ruff check' '\.py$' .venv/bin/ruff check --quiet
-check 'ruff format' '\.py$' .venv/bin/ruff format --quiet --diff
-check mypy '^scripts/.*\.py$' .venv/bin/mypy --no-error-summary
+check 'ruff check' '\.pyi?$' .venv/bin/ruff check --quiet
+check 'ruff format' '\.pyi?$' .venv/bin/ruff format --quiet --diff
+check mypy '^(scripts|nmt)/.*\.pyi?$' .venv/bin/mypy --no-error-summary
 check shellcheck '\.sh$|^\.ci/run$' shellcheck --external-sources
 check clang-tidy '\.cpp$' tidy
 

@@ -15,8 +15,8 @@ done
 
 "$root/scripts/setup.sh" test
 # One architecture compiles quickly, and the oldest one's PTX runs on every GPU.
-configure -DNMT_BUILD_TESTS=ON -DNMT_WARNINGS_AS_ERRORS=ON -DCMAKE_CUDA_ARCHITECTURES=75 \
-  "${cmake_options[@]}"
+configure -DNMT_BUILD_TESTS=ON -DNMT_PYTHON=ON -DNMT_WARNINGS_AS_ERRORS=ON \
+  -DCMAKE_CUDA_ARCHITECTURES=75 "${cmake_options[@]}"
 build all
 ctest --test-dir "$build_dir" --parallel "$(nproc)" --output-on-failure --no-tests=error \
   "${ctest_options[@]}"

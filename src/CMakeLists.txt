@@ -1,15 +1,6 @@
-find_package(Boost CONFIG REQUIRED)
-find_package(fmt REQUIRED)
-find_package(Threads REQUIRED)
-find_library(YAML_CPP yaml-cpp REQUIRED)
-
 file(GLOB sources CONFIGURE_DEPENDS base/*.cpp)
 add_library(nmt_base ${sources})
 target_link_libraries(nmt_base PUBLIC Boost::headers fmt::fmt Threads::Threads ${YAML_CPP})
-
-# Debian's CMake package for oneDNN demands OpenCL headers, so the library is found directly.
-find_library(DNNL_LIBRARY dnnl REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 # A program that links this also links nmt_cuda, or something else that implements cuda/cuda.h.
 file(GLOB sources CONFIGURE_DEPENDS backends/*.cpp device/*.cpp exchange/*.cpp ops/*.cpp program/*.cpp)
@@ -22,7 +13,6 @@ if(NMT_MPI)
   set(MPI_CXX_SKIP_MPICXX ON)
   find_package(MPI QUIET COMPONENTS CXX)
 endif()
-find_package(nlohmann_json REQUIRED)
 target_sources(nmt_runtime PRIVATE mpi/communicator.cpp mpi/launcher.cpp mpi/processes.cpp)
 target_link_libraries(nmt_runtime PRIVATE nlohmann_json::nlohmann_json)
 set(NMT_HAS_MPI ${MPI_CXX_FOUND} PARENT_SCOPE)

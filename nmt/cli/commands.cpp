@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <csignal>
 
-#include "nmt/cli/parser.h"
+#include "nmt/cli/help.h"
+#include "nmt/parser/parser.h"
 #include "src/base/errors.h"
 #include "src/base/files.h"
 #include "src/base/log.h"
@@ -40,6 +41,9 @@ constexpr CommandInfo kCommands[] = {
      "    --vocab-size 32000 --batch-size 1024"},
     {"bench", bench_command, "Measure tokens/s of real training steps on random ids",
      "--num-layers 4 --hidden-size 512 --vocab-size 32000 --scaling"},
+    {"bench --decode", bench_decoding_command,
+     "Measure a trained model's sentences/s, and one sentence's latency",
+     "--model runs/en-de --input test.en --precision int8"},
     {"devices", devices_command, "List devices, their memory and their links",
      "--devices cpu:0-1 --memory-limit 4GiB"},
     {"import-config", import_config_command,
@@ -62,7 +66,7 @@ std::string overview() {
       "nmt_train trains and runs recurrent sequence-to-sequence models on one device or many.\n\n"
       "Commands (each has its own --help; without one, nmt_train trains):\n";
   for (const CommandInfo& command : kCommands) {
-    text += fmt::format("  {:13} {}\n", command.name, command.summary);
+    text += fmt::format("  {:14} {}\n", command.name, command.summary);
   }
   return text + '\n';
 }
@@ -74,6 +78,8 @@ std::string help(const CommandInfo& command, const OptionTable& options) {
 
 int dispatch(std::vector<std::string> arguments) {
   const bool named = !arguments.empty() && !arguments.front().starts_with('-');
+  if (named && arguments.front() == "bench" && std::erase(arguments, "--decode") > 0)
+    arguments.front() = "bench --decode";
   const CommandInfo& command = named ? find_command(arguments.front()) : kCommands[0];
   if (named) arguments.erase(arguments.begin());
 

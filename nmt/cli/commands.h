@@ -40,8 +40,8 @@ struct Command {
 };
 
 std::unique_ptr<Command> train_command(), translate_command(), chat_command(), score_command(),
-    evaluate_command(), export_command(), plan_command(), bench_command(), devices_command(),
-    import_config_command();
+    evaluate_command(), export_command(), plan_command(), bench_command(), bench_decoding_command(),
+    devices_command(), import_config_command();
 
 // Writes a result to standard output at once. A failed write throws.
 void print(std::string_view text);

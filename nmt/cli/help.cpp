@@ -1,6 +1,6 @@
-#include <fmt/format.h>
+#include "nmt/cli/help.h"
 
-#include "nmt/cli/parser.h"
+#include <fmt/format.h>
 
 namespace nmt {
 namespace {

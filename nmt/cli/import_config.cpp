@@ -1,5 +1,5 @@
 #include "nmt/cli/commands.h"
-#include "nmt/cli/yaml_file.h"
+#include "nmt/parser/yaml_file.h"
 
 namespace nmt {
 

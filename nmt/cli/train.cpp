@@ -1,4 +1,5 @@
 #include "nmt/cli/commands.h"
+#include "nmt/parser/parser.h"
 #include "nmt/trainer.h"
 
 namespace nmt {
@@ -32,9 +33,7 @@ struct Train final : Command {
   ~Train() override { current_trainer = nullptr; }
 
   int run() override {
-    // A config file may describe hardware for `plan` and dry runs.
-    if (!*dry_run && !command_line.contains("hardware")) config.hardware.reset();
-    if (!*dry_run && !command_line.contains("hosts")) config.hosts.reset();
+    if (!*dry_run) ignore_described_hardware(config, command_line);
     current_trainer = &trainer.emplace(config);
     if (*dry_run) {
       print(trainer->dry_run().text);

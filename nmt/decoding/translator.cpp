@@ -1,6 +1,7 @@
 #include "nmt/translator.h"
 
 #include <algorithm>
+#include <csignal>
 
 #include "nmt/checkpoint/run_folder.h"
 #include "nmt/decoding/attention_map.h"
@@ -56,6 +57,22 @@ std::vector<SavedModel> open_models(const DecodeConfig& config) {
   return models;
 }
 
+SearchOptions checked_search(const DecodeConfig& config, TokenizerKind tokenizer) {
+  SearchOptions options = search_options(config, tokenizer);
+  options.sampling = {
+      .temperature = config.temperature.value_or(*config.top_k > 0 || *config.top_p < 1 ? 1 : 0),
+      .top_k = *config.top_k,
+      .top_p = *config.top_p,
+      .seed = static_cast<uint64_t>(config.seed.value_or(1))};
+  options.attention = *config.replace_unk || config.attention_output;
+  if (options.sampling) options.beam_size = config.n_best.value_or(1);
+  if (config.n_best.value_or(1) > options.beam_size) {
+    throw InputError("--n-best {0} needs a --beam-size of at least {0}", *config.n_best);
+  }
+  if (config.attention_output) create_folders(*config.attention_output);
+  return options;
+}
+
 struct Source {
   std::string text;  // a sentence, or a context
   Ids ids;           // cropped
@@ -68,22 +85,26 @@ class Translator::Impl {
   explicit Impl(const DecodeConfig& given)
       : models(open_models(given)),
         tokenizer(models.front().info().tokenizer),
-        config(over_model_defaults(given, models.front().info().decoding)),
-        options(search_options(config, tokenizer.settings().kind)),
+        own_config(over_model_defaults(given, models.front().info().decoding)),
         source_screen(tokenizer, Side::kSource,
-                      config.context_turns ? 0 : models.front().info().longest_source),
+                      own_config.context_turns ? 0 : models.front().info().longest_source),
         target_screen(tokenizer, Side::kTarget, 0) {
-    options.sampling = {
-        .temperature = config.temperature.value_or(*config.top_k > 0 || *config.top_p < 1 ? 1 : 0),
-        .top_k = *config.top_k,
-        .top_p = *config.top_p,
-        .seed = static_cast<uint64_t>(config.seed.value_or(1))};
-    options.attention = *config.replace_unk || config.attention_output;
-    if (options.sampling) options.beam_size = config.n_best.value_or(1);
-    if (config.n_best.value_or(1) > options.beam_size) {
-      throw InputError("--n-best {0} needs a --beam-size of at least {0}", *config.n_best);
+    configure(own_config);
+  }
+
+  void configure(const DecodeConfig& wanted) {
+    options = checked_search(wanted, tokenizer.settings().kind);
+    config = wanted;
+  }
+
+  // Runs a call that request_stop may end.
+  auto stoppable(const auto& call) {
+    try {
+      return call();
+    } catch (const Interrupted&) {
+      stop_signal = 0;
+      throw Interrupted("the Translator was asked to stop");
     }
-    if (config.attention_output) create_folders(*config.attention_output);
   }
 
   Source encode(std::string text, const Location& from, int64_t index) {
@@ -112,12 +133,21 @@ class Translator::Impl {
 
   // Puts the models on their devices, afresh if they lack room for this much.
   void make_room(int source_length, int target_length, int beam_size) {
-    const auto room = [&] {
-      return std::tuple(workload_.longest_source, workload_.longest_target, workload_.beam_size);
+    const auto room = [](const Workload& workload) {
+      return std::tuple(workload.longest_source, workload.longest_target, workload.beam_size);
     };
-    const auto before = room();
+    const Workload before = workload_;
     workload_.make_room(source_length, target_length, beam_size);
-    if (engines_.size() == models.size() && room() == before) return;
+    if (engines_.size() == models.size() && room(workload_) == room(before)) return;
+    try {
+      load();
+    } catch (...) {
+      workload_ = before;  // A later call may ask for less.
+      throw;
+    }
+  }
+
+  void load() {
     ensemble_.reset();
     engines_.clear();
     workload_.typical_batch = {
@@ -131,16 +161,20 @@ class Translator::Impl {
       workload_.model = models[m].info().config;
       Placement placement = place(workload_, shares[m], {{.replicas = models.size() > 1 ? 1 : 0}});
       for (const std::string& note : placement.notes) inform("note: {}", note);
-      auto engine = std::make_unique<Engine>(std::move(placement), *config.gpu_allow_growth,
+      auto engine = std::make_unique<Engine>(std::move(placement), /*allow_growth=*/true,
                                              config.stall_timeout->count());
       models[m].read(std::bind_front(&Engine::write, engine.get()));
+      engine->pack_weights();
+      if (!*config.gpu_allow_growth) engine->reserve_planned_memory();
+      engine->executor().interrupt_on(&stop_signal);
       members.push_back(engines_.emplace_back(std::move(engine)).get());
     }
     if (members.size() > 1) ensemble_.emplace(members, devices.size());
   }
 
   std::vector<double> score(const Batch& batch) {
-    return ensemble_ ? ensemble_->score(batch) : engines_.front()->score(batch);
+    return stoppable(
+        [&] { return ensemble_ ? ensemble_->score(batch) : engines_.front()->score(batch); });
   }
 
   // An empty source has one translation, which is empty.
@@ -155,8 +189,10 @@ class Translator::Impl {
     }
     const int longest = *config.max_input_length + 1;
     make_room(longest, options.longest_output(longest) + 1, options.beam_size);
-    auto found = ensemble_ ? nmt::search(*ensemble_, wanted, options, numbers)
-                           : nmt::search(*engines_.front(), wanted, options, numbers);
+    auto found = stoppable([&] {
+      return ensemble_ ? nmt::search(*ensemble_, wanted, options, numbers)
+                       : nmt::search(*engines_.front(), wanted, options, numbers);
+    });
 
     std::vector<std::vector<Translation>> results;
     auto next = found.begin();
@@ -178,11 +214,13 @@ class Translator::Impl {
 
   const std::vector<SavedModel> models;
   const Tokenizer& tokenizer;
-  const DecodeConfig config;
+  const DecodeConfig own_config;  // the constructor's
+  DecodeConfig config;            // with set_options
   SearchOptions options;
   InputScreen source_screen, target_screen;
   int64_t decoded = 0;  // sources, over all calls
   int64_t sampling_start = 0;
+  std::atomic<int> stop_signal = 0;
 
  private:
   template <class Token>
@@ -230,6 +268,17 @@ Translator::Translator(Translator&&) noexcept = default;
 Translator::~Translator() = default;
 
 const DecodeConfig& Translator::config() const { return impl_->config; }
+void Translator::request_stop() noexcept { impl_->stop_signal = SIGINT; }
+
+void Translator::set_options(const DecodeConfig& options) {
+  OptionValues fixed = given_values(static_cast<const DeviceConfig&>(options));
+  if (options.model || options.ensemble) fixed[options.model ? "model" : "ensemble"];
+  if (!fixed.empty())
+    throw InputError("a Translator's --{} cannot change; make a new one", fixed.begin()->first);
+  impl_->configure(over_model_defaults(options, impl_->own_config));
+  impl_->stop_signal = 0;
+}
+
 void Translator::restart_sampling() { impl_->sampling_start = impl_->decoded; }
 
 Translator::Lines Translator::translate(const Lines& sources) {

@@ -9,6 +9,25 @@
 #include "src/exchange/trials.h"
 
 namespace nmt {
+namespace {
+
+// The views of weights that the forward pass multiplies by, by device index.
+std::map<int, std::vector<Tensor>> product_weights(const Model& model) {
+  Program program;
+  record_scoring(program, model, Batch(model.replicas().size(), {{kEndId}, {kEndId}}));
+  std::map<int, std::vector<Tensor>> weights;
+  for (const Task& task : program.tasks()) {
+    std::visit(
+        [&own = weights[task.device->index()]]<class Op>(const Op& op) {
+          if constexpr (std::is_same_v<Op, Matmul>) own.push_back(op.right);
+          if constexpr (Unrolled<Op>) own.push_back(op.weight_hh);
+        },
+        task.operation);
+  }
+  return weights;
+}
+
+}  // namespace
 
 int64_t graph_bytes(const Placement& placement) {
   int64_t bytes = 512 * kMiB;
@@ -49,6 +68,22 @@ void Engine::reserve_planned_memory() {
     claim.zeros(*device, rows, kAlignment / sizeof(float));
   }
   executor_.run(std::move(claim));
+}
+
+void Engine::pack_weights() {
+  reset_workspaces();
+  for (const auto& [index, weights] : product_weights(model_)) {
+    Device& device = *devices_[index];
+    int64_t& peak = placement_.peak_bytes[index];
+    device.backend().pack_weights(weights, [&](int64_t bytes) -> std::byte* {
+      Pool& pool = device.pool();
+      if (peak + bytes > pool.limit() && device.spec().precision != Precision::kInt8)
+        return nullptr;
+      peak = std::min(peak + bytes, pool.limit());
+      packed_weights_.push_back(pool.allocate(1, divide_up(bytes, sizeof(float))));
+      return packed_weights_.back().tensor().buffer->address;
+    });
+  }
 }
 
 void Engine::reset_workspaces() {

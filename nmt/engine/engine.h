@@ -52,6 +52,12 @@ class Engine {
   void write(const std::string& name, ParameterState state, int64_t first,
              std::span<const float> values);
 
+  // Once the weights are final: lets the devices keep copies that products read faster. Those are
+  // added to the plan's memory; only int8, which needs them, takes room that was meant for batches.
+  void pack_weights();
+  // Takes the planned peak at once.
+  void reserve_planned_memory();
+
   // Between `start` and `finish` the devices are at work, and only `prepare` may be called: the
   // next step is made ready while this one runs. `step` must live until `finish` returns.
   PreparedStep prepare(const Batch& batch, const StepSettings& settings, BatchPlace place = {});
@@ -84,7 +90,6 @@ class Engine {
 
  private:
   float loss_factor() const { return loss_scale_ ? loss_scale_->value : 1; }
-  void reserve_planned_memory();
   void record(PreparedStep& step);
   StepResult collect(const PreparedStep& step);
   bool within_plan(const Schedule& schedule) const;
@@ -92,6 +97,7 @@ class Engine {
   Placement placement_;
   Devices devices_;
   Model model_;
+  std::vector<Allocation> packed_weights_;
   std::optional<LossScale> loss_scale_;
   Executor executor_;
 };

@@ -22,7 +22,7 @@ constexpr std::string_view names(LossNormalization) { return "tokens|sentences";
 constexpr std::string_view names(LstmKernel) { return "auto|cudnn|fused"; }
 constexpr std::string_view names(Normalization) { return "nfc|nfkc|none"; }
 constexpr std::string_view names(Optimizer) { return "adam|sgd"; }
-constexpr std::string_view names(Precision) { return "fp32|tf32|bf16|fp16"; }
+constexpr std::string_view names(Precision) { return "fp32|tf32|bf16|fp16|int8"; }
 constexpr std::string_view names(RateDecay) { return "constant|linear|inverse-sqrt|halving"; }
 constexpr std::string_view names(TokenizerKind) { return "sentencepiece|whitespace"; }
 constexpr std::string_view names(Tying) { return "none|target|all"; }

@@ -34,8 +34,9 @@ OptionTable::OptionTable(DeviceConfig& c) {
      "As in cpu:0-3, cuda:0-7 or cuda:0,cuda:2; auto is every visible GPU, else the CPU", kLocal},
     {"threads", c.threads, integer(1, 4096),
      "CPU threads in all (default: one for each core)", kLocal},
-    {"precision", c.precision, {Kind::kChoice, "auto|fp32|tf32|bf16|fp16"},
-     "Of products and activations; auto is 16 bits on GPUs with tensor cores, and otherwise fp32"},
+    {"precision", c.precision, {Kind::kChoice, "auto|fp32|tf32|bf16|fp16|int8"},
+     "Of products and activations; auto is 16 bits on GPUs with tensor cores, and otherwise fp32. "
+     "int8 is for decoding on CPUs"},
     {"lstm-kernel", c.lstm_kernel, kChoiceOf<LstmKernel>,
      "On GPUs: cuDNN, or the project's own; in training, auto times both"},
     {"peer-access", c.peer_access, kSwitch,

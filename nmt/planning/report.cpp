@@ -94,6 +94,20 @@ std::string describe_largest_batch(const Workload& workload) {
                      largest.source_length, largest.target_length);
 }
 
+// Returns use(title, program, timeline).
+auto with_predicted_step(const Placement& placement, const auto& use) {
+  DryRun run(placement.workload, placement.devices, placement.plan, DryRun::Scope::kWholeJob);
+  const Schedule& step = run.typical_step();
+  Timeline timeline = step.predicted;
+  const double correction = placement.devices.front().speeds.correction;
+  for (Interval& interval : timeline)
+    interval = {correction * interval.start, correction * interval.end};
+  std::string title = "Predicted step: " + describe_layout(placement.plan);
+  if (run.omitted().count > 0)
+    title += fmt::format("; {} micro-batches are left out", run.omitted().count);
+  return use(title, step.program, timeline);
+}
+
 }  // namespace
 
 std::string describe_workload(const Placement& placement) {
@@ -208,20 +222,12 @@ PlanResult plan_result(const Placement& placement) {
   nlohmann::ordered_json json = to_json(report);
   json["plan"] = nlohmann::ordered_json::parse(plan_file_text(placement, /*with_speeds=*/false));
   return {report.step.seconds, report.step.tokens_per_second(), to_text(report),
-          json.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n'};
+          json.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n',
+          [placement] { return with_predicted_step(placement, trace_svg); }};
 }
 
 void write_predicted_trace(const Placement& placement, const std::filesystem::path& path) {
-  DryRun run(placement.workload, placement.devices, placement.plan, DryRun::Scope::kWholeJob);
-  const Schedule& step = run.typical_step();
-  Timeline timeline = step.predicted;
-  const double correction = placement.devices.front().speeds.correction;
-  for (Interval& interval : timeline)
-    interval = {correction * interval.start, correction * interval.end};
-  std::string title = "Predicted step: " + describe_layout(placement.plan);
-  if (run.omitted().count > 0)
-    title += fmt::format("; {} micro-batches are left out", run.omitted().count);
-  write_trace(path, title, step.program, timeline);
+  with_predicted_step(placement, [&](const auto&... step) { write_trace(path, step...); });
 }
 
 }  // namespace nmt

@@ -74,6 +74,13 @@ BatchSize batch_size(const JobConfig& config) {
   return {.type = *config.batch_type, .size = config.batch_size.value_or(usual)};
 }
 
+void check_training_precision(const JobConfig& config) {
+  if (*config.precision != name_of(Precision::kInt8)) return;
+  throw InputError(
+      "--precision int8 is only for decoding; train in another, and give it to translate, chat, "
+      "score or bench --decode");
+}
+
 PlanRequest plan_request(const JobConfig& config) {
   return {.layout = {config.replicas.value_or(0), config.vocab_shards.value_or(0),
                      config.micro_batches.value_or(0), config.time_chunks.value_or(0),
@@ -136,6 +143,7 @@ std::shared_ptr<const WordSampler> word_sampler(const JobConfig& config,
 }
 
 Workload synthetic_workload(const PlanConfig& config) {
+  check_training_precision(config);
   const BatchSize size = batch_size(config);
   const int longest = std::max(*config.source_length, *config.target_length);
   const int sentences =

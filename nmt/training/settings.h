@@ -11,6 +11,7 @@ namespace nmt {
 ModelConfig model_config(const JobConfig& config, int source_vocabulary, int target_vocabulary,
                          bool joint = true);
 BatchSize batch_size(const JobConfig& config);
+void check_training_precision(const JobConfig& config);
 PlanRequest plan_request(const JobConfig& config);
 Cluster described_cluster(const JobConfig& config);  // by --hosts
 std::vector<DeviceSpec> described_hardware(const JobConfig& config);

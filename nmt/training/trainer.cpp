@@ -171,6 +171,7 @@ TrainResult lead(const TrainConfig& given, const ProcessGroup& group,
 Trainer::Trainer(const TrainConfig& config) : config_(overlay(TrainConfig(), config)) {
   // Reading the data may take long.
   check_device_list(*config_.devices);
+  check_training_precision(config_);
   if (config_.hardware) described_hardware(config_);
 }
 

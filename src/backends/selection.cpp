@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "src/base/errors.h"
+#include "src/base/log.h"
 #include "src/base/range.h"
 #include "src/base/units.h"
 #include "src/cpu/host.h"
@@ -47,11 +48,19 @@ void parse_item(std::string_view item, std::vector<DeviceSpec>& devices) {
   }
 }
 
-std::vector<DeviceSpec> parse_devices(std::string text) {
-  if (text == "auto") {
-    const size_t gpus = cuda::survey().gpus.size();
-    text = gpus > 0 ? fmt::format("cuda:0-{}", gpus - 1) : "cpu:0";
+std::string automatic_devices(std::optional<Precision> precision) {
+  const size_t gpus = precision == Precision::kInt8 ? 0 : cuda::survey().gpus.size();
+  if (gpus == 0) return "cpu:0";
+  try {
+    cuda::load_cublas();
+  } catch (const Error& error) {
+    warn("the GPUs stay idle and the CPU is used: {}", error.what());
+    return "cpu:0";
   }
+  return fmt::format("cuda:0-{}", gpus - 1);
+}
+
+std::vector<DeviceSpec> parse_devices(std::string text) {
   std::erase(text, ' ');
   std::vector<DeviceSpec> devices;
   for (size_t start = 0; start <= text.size();) {
@@ -91,7 +100,7 @@ void keep_own_gpus(const DeviceOptions& options, std::vector<DeviceSpec>& device
 
 void describe_cpus(const DeviceOptions& options, std::vector<DeviceSpec>& devices) {
   const Precision precision = options.precision.value_or(Precision::kFp32);
-  if (precision != Precision::kFp32 && precision != Precision::kBf16) {
+  if (precision == Precision::kTf32 || precision == Precision::kFp16) {
     throw InputError("--precision {} is for GPUs; on CPU devices give fp32, bf16 or auto",
                      name_of(precision));
   }
@@ -130,6 +139,8 @@ Precision fastest_precision(int capability) {
 }
 
 void describe_gpus(const DeviceOptions& options, std::vector<DeviceSpec>& devices) {
+  if (options.precision == Precision::kInt8)
+    throw InputError("--precision int8 is for CPUs; give --devices cpu:0, or --precision auto");
   const cuda::Survey survey = cuda::survey();
   std::map<int, int> sharers;
   int oldest = INT_MAX;  // compute capability
@@ -184,7 +195,9 @@ void describe_gpus(const DeviceOptions& options, std::vector<DeviceSpec>& device
 
 }  // namespace
 
-void check_device_list(const std::string& list) { parse_devices(list); }
+void check_device_list(const std::string& list) {
+  if (list != "auto") parse_devices(list);
+}
 
 void apply_memory_limits(const std::vector<int64_t>& limits, std::vector<DeviceSpec>& devices) {
   if (limits.size() > 1 && limits.size() != devices.size()) {
@@ -199,7 +212,8 @@ void apply_memory_limits(const std::vector<int64_t>& limits, std::vector<DeviceS
 }
 
 std::vector<DeviceSpec> select_devices(const DeviceOptions& options) {
-  std::vector<DeviceSpec> devices = parse_devices(options.devices);
+  std::vector<DeviceSpec> devices = parse_devices(
+      options.devices == "auto" ? automatic_devices(options.precision) : options.devices);
   switch (devices[0].kind) {
     case DeviceKind::kCpu:
       describe_cpus(options, devices);

@@ -33,7 +33,7 @@ struct CpuEvent final : Event {
 // The stream's thread does the work itself, so whatever has been issued has also ended.
 class CpuStream final : public Stream {
  public:
-  CpuStream(int threads, bool adapts) {
+  CpuStream(int threads, bool adapts, PackedWeights& packed) : packed_(packed) {
     if (adapts) team_.emplace(threads);
     omp_set_dynamic(0);
     omp_set_num_threads(threads);
@@ -52,7 +52,7 @@ class CpuStream final : public Stream {
       return collective->communicator->run(*collective, *this);
     }
     if (team_) team_->adapt();
-    dispatch(operation);
+    dispatch(operation, packed_);
   }
 
   void record(Event& event) override {
@@ -63,13 +63,16 @@ class CpuStream final : public Stream {
 
  private:
   std::optional<Team> team_;
+  PackedWeights& packed_;
 };
 
 class CpuBackend final : public Backend {
  public:
   // oneDNN divides bf16 products by the number of threads, so changing it could change the result.
   explicit CpuBackend(const DeviceSpec& spec)
-      : threads_(spec.threads), adapts_(spec.precision != Precision::kBf16 || !has_bf16()) {}
+      : precision_(spec.precision),
+        threads_(spec.threads),
+        adapts_(spec.precision != Precision::kBf16 || !has_bf16()) {}
 
   std::byte* allocate(int64_t bytes) override {
     if (bytes < kHugePage) return static_cast<std::byte*>(std::aligned_alloc(kAlignment, bytes));
@@ -88,16 +91,22 @@ class CpuBackend final : public Backend {
 
   std::unique_ptr<Stream> make_stream(Lane lane) override {
     return std::make_unique<CpuStream>(lane == Lane::kCompute ? threads_ : 1,
-                                       lane == Lane::kCompute && adapts_);
+                                       lane == Lane::kCompute && adapts_, packed_);
   }
 
   std::unique_ptr<Event> make_event(bool) override { return std::make_unique<CpuEvent>(); }
 
+  void pack_weights(std::span<const Tensor> weights, const Allocate& allocate_room) override {
+    packed_.add(weights, precision_, allocate_room);
+  }
+
  private:
   static constexpr int64_t kHugePage = 2 * kMiB;
 
+  Precision precision_;
   int threads_;
   bool adapts_;
+  PackedWeights packed_;
 };
 
 }  // namespace

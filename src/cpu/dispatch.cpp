@@ -8,6 +8,7 @@
 #include "src/cpu/loops.h"
 #include "src/cpu/matmul_primitive.h"
 #include "src/cpu/packed_factor.h"
+#include "src/cpu/packed_weight.h"
 
 namespace nmt::cpu {
 namespace {
@@ -28,16 +29,22 @@ void run(const Op& op) {
   });
 }
 
-// The first product packs the weights, and all read them so.
-void unroll_with(auto& weights, const Unrolled auto& op) {
-  bool packed = false;
+void unroll_with(const Unrolled auto& op, const auto& multiply) {
   unroll(op, [&]<class Part>(const Part& part) {
     if constexpr (std::is_same_v<Part, Matmul>) {
-      if (!std::exchange(packed, true)) weights.pack(part);
-      weights.multiply(part);
+      multiply(part);
     } else {
       run(part);
     }
+  });
+}
+
+// The first product packs the weights, and all read them so.
+void unroll_packing(const Unrolled auto& op, auto& weights) {
+  bool packed = false;
+  unroll_with(op, [&](const Matmul& product) {
+    if (!std::exchange(packed, true)) weights.pack(product);
+    weights.multiply(product);
   });
 }
 
@@ -47,10 +54,10 @@ void run(const Op& op) {
   if (products >= 2 && op.weight_hh.size() <= PackedFactor::kMostElements) {
     thread_local PackedFactor in_fp32;
     thread_local MatmulPrimitive in_bf16;
-    if (op.weight_hh.type == DataType::kFloat32) return unroll_with(in_fp32, op);
-    if (has_bf16()) return unroll_with(in_bf16, op);
+    if (op.weight_hh.type == DataType::kFloat32) return unroll_packing(op, in_fp32);
+    if (has_bf16()) return unroll_packing(op, in_bf16);
   }
-  unroll(op, [](const auto& part) { run(part); });
+  unroll_with(op, [](const Matmul& product) { run(product); });
 }
 
 template <Unrolled Op>
@@ -83,10 +90,20 @@ void run(const Copy& op) {
   });
 }
 
-void dispatch(const Operation& operation) {
+void dispatch(const Operation& operation, PackedWeights& packed) {
   std::visit(
-      []<class Op>(const Op& op) {
-        if constexpr (!std::is_same_v<Op, Collective>) run(op);
+      [&]<class Op>(const Op& op) {
+        if constexpr (std::is_same_v<Op, Matmul>) {
+          if (const PackedWeight* weight = packed.find(op.right)) return weight->multiply(op);
+        } else if constexpr (Unrolled<Op>) {
+          if (const PackedWeight* weight = packed.find(op.weight_hh))
+            return unroll_with(op, [&](const Matmul& product) { weight->multiply(product); });
+        }
+        if constexpr (std::is_same_v<Op, TopK>) {
+          run(op, packed);
+        } else if constexpr (!std::is_same_v<Op, Collective>) {
+          run(op);
+        }
       },
       operation);
 }

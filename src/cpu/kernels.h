@@ -1,6 +1,7 @@
 // One function for each operation. Each returns when its work is done.
 #pragma once
 
+#include "src/cpu/packed_weights.h"
 #include "src/ops/operation.h"
 
 namespace nmt::cpu {
@@ -13,12 +14,12 @@ void run(const AttentionForward& op);
 void run(const AttentionBackward& op);
 void run(const SoftmaxStatistics& op);
 void run(const CrossEntropy& op);
-void run(const TopK& op);
+void run(const TopK& op, PackedWeights& packed);
 void run(const ExtendBeams& op);
 void run(const Sample& op);
 void run(const Copy& op);
 
 // Runs any operation but a Collective.
-void dispatch(const Operation& operation);
+void dispatch(const Operation& operation, PackedWeights& packed);
 
 }  // namespace nmt::cpu

@@ -3,6 +3,7 @@
 
 #include <omp.h>
 
+#include <exception>
 #include <type_traits>
 #include <vector>
 
@@ -63,9 +64,17 @@ inline float* aligned_room(std::vector<float>& room, int64_t floats) {
 // Calls body(share, shares), with a share for each of the device's threads, however many are awake.
 void for_each_share(bool worth_waking, const auto& body) {
   const int shares = worth_waking ? omp_get_max_threads() : 1;
+  std::exception_ptr failure;  // One that left the parallel region would end the process.
 #pragma omp parallel num_threads(std::min(shares, awake_threads))
-  for (int share = omp_get_thread_num(); share < shares; share += omp_get_num_threads())
-    body(share, shares);
+  for (int share = omp_get_thread_num(); share < shares; share += omp_get_num_threads()) {
+    try {
+      body(share, shares);
+    } catch (...) {
+#pragma omp critical
+      failure = std::current_exception();
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
 }
 
 // Each share is one stretch of `count` items, each of about `item_size` elements. The cut depends

@@ -3,8 +3,6 @@
 // every block of terms, and read each other's copies of the factors.
 #include <dnnl.h>
 
-#include <atomic>
-
 #include "src/base/errors.h"
 #include "src/cpu/elementwise.h"
 #include "src/cpu/host.h"
@@ -114,19 +112,16 @@ void run(const Matmul& op) {
   constexpr int64_t kWorthWaking = 1 << 16;  // multiplications
   const bool in_fp32 = op.left.type == DataType::kFloat32;
   if (!in_fp32 && has_bf16()) return MatmulPrimitive::multiply_once(op);
-  std::atomic<dnnl_status_t> failure = dnnl_success;
   for_each_share(op.out.size() * op.depth() >= kWorthWaking, [&](int share, int shares) {
     omp_set_num_threads(1);  // For oneDNN, until the loop ends.
     const Matmul tile = tile_of(op, share, shares);
     const dnnl_status_t status = tile.out.size() == 0 ? dnnl_success
                                  : in_fp32            ? multiply(tile)
                                                       : multiply_bf16(tile);
-    if (status != dnnl_success) failure = status;
-  });
-  if (failure != dnnl_success) {
+    if (status == dnnl_success) return;
     throw Error("oneDNN failed a {} x {} x {} product with status {}", op.out.rows, op.out.cols,
-                op.depth(), static_cast<int>(failure.load()));
-  }
+                op.depth(), static_cast<int>(status));
+  });
 }
 
 }  // namespace nmt::cpu

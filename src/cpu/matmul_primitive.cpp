@@ -1,25 +1,21 @@
 #include "src/cpu/matmul_primitive.h"
 
-#include <dnnl.hpp>
 #include <utility>
 
 #include "src/base/units.h"
 #include "src/cpu/kernels.h"
-#include "src/cpu/loops.h"
+#include "src/cpu/onednn.h"
 
 namespace nmt::cpu {
 namespace {
 
 using Description = dnnl::matmul::primitive_desc;
-using Layout = dnnl::memory::desc;
+using onednn::engine;
+using onednn::Layout;
+using onednn::memory_in;
 
 // Scratch lies outside the pool. Some of oneDNN's kernels want the whole result there in fp32.
 constexpr size_t kMostScratchBytes = 16 * kMiB;
-
-const dnnl::engine& engine() {
-  static const dnnl::engine instance(dnnl::engine::kind::cpu, 0);
-  return instance;
-}
 
 dnnl::memory::data_type type_of(const Tensor& matrix) {
   using Type = dnnl::memory::data_type;
@@ -31,11 +27,6 @@ Layout layout_of(const Tensor& matrix, bool transposed = false) {
   const auto type = type_of(matrix);
   return transposed ? Layout({matrix.cols, matrix.rows}, type, Dims{1, matrix.stride})
                     : Layout({matrix.rows, matrix.cols}, type, Dims{matrix.stride, 1});
-}
-
-dnnl::memory memory_in(std::vector<float>& room, const Layout& layout) {
-  const int64_t floats = divide_up(static_cast<int64_t>(layout.get_size()), sizeof(float));
-  return {layout, engine(), aligned_room(room, floats)};
 }
 
 // On AMX, some releases of oneDNN 3 misread a strided left factor whose rows end inside a tile.
@@ -52,35 +43,24 @@ Matmul with_safe_left(Matmul op) {
 }
 
 Description describe(const Matmul& op, const Layout& right) {
-  dnnl::primitive_attr attributes;
-  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  dnnl::primitive_attr attributes = onednn::attributes();
   if (op.accumulate) {
     dnnl::post_ops add_to_result;
     add_to_result.append_sum();
     attributes.set_post_ops(add_to_result);
   }
-  const Layout left = layout_of(op.left, op.transpose_left);
-#if DNNL_VERSION_MAJOR < 3
-  return {dnnl::matmul::desc(left, right, layout_of(op.out)), attributes, engine()};
-#else
-  return {engine(), left, right, layout_of(op.out), attributes};
-#endif
-}
-
-void execute(const dnnl::primitive& primitive,
-             const std::unordered_map<int, dnnl::memory>& arguments) {
-  thread_local dnnl::stream stream(engine());
-  primitive.execute(stream, arguments);
-  stream.wait();
+  return onednn::describe_matmul(layout_of(op.left, op.transpose_left), right, layout_of(op.out),
+                                 attributes);
 }
 
 void execute(const dnnl::matmul& primitive, const Description& description, const Matmul& op,
              const dnnl::memory& right) {
   thread_local std::vector<float> scratch;
-  execute(primitive, {{DNNL_ARG_SRC, {description.src_desc(), engine(), op.left.data()}},
-                      {DNNL_ARG_WEIGHTS, right},
-                      {DNNL_ARG_DST, {description.dst_desc(), engine(), op.out.data()}},
-                      {DNNL_ARG_SCRATCHPAD, memory_in(scratch, description.scratchpad_desc())}});
+  onednn::execute(primitive,
+                  {{DNNL_ARG_SRC, {description.src_desc(), engine(), op.left.data()}},
+                   {DNNL_ARG_WEIGHTS, right},
+                   {DNNL_ARG_DST, {description.dst_desc(), engine(), op.out.data()}},
+                   {DNNL_ARG_SCRATCHPAD, memory_in(scratch, description.scratchpad_desc())}});
 }
 
 }  // namespace
@@ -115,7 +95,7 @@ void MatmulPrimitive::pack(const Matmul& op) {
                                                     dnnl::memory::format_tag::any));
   primitive = dnnl::matmul(description);
   right = memory_in(room, description.weights_desc());
-  execute(dnnl::reorder(plain, right), {{DNNL_ARG_FROM, plain}, {DNNL_ARG_TO, right}});
+  onednn::reorder(plain, right);
 }
 
 void MatmulPrimitive::multiply(const Matmul& op) const {

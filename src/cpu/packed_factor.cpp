@@ -5,12 +5,14 @@
 namespace nmt::cpu {
 namespace {
 
-// A tile of the result is kTileRows by two vectors: twelve registers of sums, which leaves enough
-// of sixteen for the factors. A panel is the right factor's columns for one tile.
+// A tile of the result is kTileRows by some vectors. Its sums fill three quarters of the registers,
+// which leaves enough for the factors. A panel is the right factor's columns for one tile.
 constexpr int kTileRows = 6;
-constexpr int64_t kCachedFloats = 4096;  // of a panel, which then stay in the first-level cache
+constexpr int tile_vectors(int lanes) { return lanes == 16 ? 4 : 2; }
+constexpr int64_t kCachedTerms = 128;  // of a panel, which then stay in the first-level cache
+constexpr int64_t kPrefetchers = 4;    // tiles, which between them fetch the next such terms
 
-int64_t panel_width() { return 2 * vector_lanes(); }
+int64_t panel_width() { return int64_t{tile_vectors(vector_lanes())} * vector_lanes(); }
 
 template <int kLanes>
 struct Simd {
@@ -22,6 +24,7 @@ struct Tile {
   const float* left;
   int64_t left_stride;
   const float* panel;
+  const float* upcoming;  // its share of the terms that are needed next, to prefetch
   int64_t depth;
   float* out;
   int64_t out_stride;
@@ -36,27 +39,33 @@ void compute(const Tile& tile) {
     if (tile.rows < kRows) return compute<kLanes, kRows - 1>(tile);
   }
   using Vector = typename Simd<kLanes>::Vector;
-  Vector sums[kRows][2] = {};
+  constexpr int kVectors = tile_vectors(kLanes);
+  constexpr int kWidth = kVectors * kLanes;
+  Vector sums[kRows][kVectors] = {};
   const Vector* right = reinterpret_cast<const Vector*>(tile.panel);
-#pragma GCC unroll 4
-  for (int64_t term = 0; term < tile.depth; ++term, right += 2) {
+#pragma GCC unroll 2
+  for (int64_t term = 0; term < tile.depth; ++term, right += kVectors) {
+    __builtin_prefetch(tile.upcoming + term * (kWidth / kPrefetchers), 0, /*locality=*/2);
 #pragma GCC unroll 6
     for (int row = 0; row < kRows; ++row) {
       const float left = tile.left[row * tile.left_stride + term];
-      sums[row][0] += left * right[0];
-      sums[row][1] += left * right[1];
+#pragma GCC unroll 4
+      for (int i = 0; i < kVectors; ++i) sums[row][i] += left * right[i];
     }
   }
 #pragma GCC unroll 6
   for (int row = 0; row < kRows; ++row) {
     float* out = tile.out + row * tile.out_stride;
-    if (tile.cols == 2 * kLanes) {
+    if (tile.cols == kWidth) {
       Vector* whole = reinterpret_cast<Vector*>(out);
-      whole[0] = tile.accumulate ? whole[0] + sums[row][0] : sums[row][0];
-      whole[1] = tile.accumulate ? whole[1] + sums[row][1] : sums[row][1];
+#pragma GCC unroll 4
+      for (int i = 0; i < kVectors; ++i)
+        whole[i] = tile.accumulate ? whole[i] + sums[row][i] : sums[row][i];
       continue;
     }
-    const Vector edge[] = {sums[row][0], sums[row][1]};
+    Vector edge[kVectors];
+#pragma GCC unroll 4
+    for (int i = 0; i < kVectors; ++i) edge[i] = sums[row][i];
     for (int64_t col = 0; col < tile.cols; ++col)
       out[col] = (tile.accumulate ? out[col] : 0) + edge[col / kLanes][col % kLanes];
   }
@@ -64,15 +73,20 @@ void compute(const Tile& tile) {
 
 }  // namespace
 
-void PackedFactor::pack(const Matmul& op) {
+int64_t PackedFactor::floats(int64_t result_cols, int64_t depth) {
+  return round_up(result_cols, panel_width()) * depth;
+}
+
+void PackedFactor::pack(const Matmul& op, float* room) {
   const int64_t width = panel_width();
-  const int64_t depth = op.depth();
-  panels_ = aligned_room(room_, round_up(op.out.cols, width) * depth);
+  const int64_t depth = depth_ = op.transpose_right ? op.right.cols : op.right.rows;
+  const int64_t all_cols = op.transpose_right ? op.right.rows : op.right.cols;
+  panels_ = room != nullptr ? room : aligned_room(room_, floats(all_cols, depth));
   const int64_t term_stride = op.transpose_right ? 1 : op.right.stride;
   const int64_t col_stride = op.transpose_right ? op.right.stride : 1;
-  parallel_for(divide_up(op.out.cols, width), width * depth, [&](Range panels) {
+  parallel_for(divide_up(all_cols, width), width * depth, [&](Range panels) {
     for (int64_t first = panels.begin * width; first < panels.end * width; first += width) {
-      const int64_t cols = std::min(width, op.out.cols - first);
+      const int64_t cols = std::min(width, all_cols - first);
       const float* from = op.right.row() + first * col_stride;
       float* to = panels_ + first * depth;
       if (cols < width) std::fill_n(to, width * depth, 0.0F);
@@ -86,26 +100,38 @@ void PackedFactor::pack(const Matmul& op) {
 
 void PackedFactor::multiply(const Matmul& op) const {
   const int64_t width = panel_width();
-  const int64_t depth = op.depth();
-  const int64_t block = kCachedFloats / width;
-  const int64_t count = divide_up(op.out.cols, width);
-  parallel_for(count, width * depth, [&]<int kLanes>(Range panels, Lanes<kLanes>) {
-    for (int64_t term = 0; term < depth; term += block) {
-      for (int64_t col = panels.begin * width; col < panels.end * width; col += width) {
-        for (int64_t row = 0; row < op.out.rows; row += kTileRows) {
-          compute<kLanes>({.left = op.left.row(row) + term,
-                           .left_stride = op.left.stride,
-                           .panel = panels_ + col * depth + term * width,
-                           .depth = std::min(block, depth - term),
-                           .out = op.out.row(row) + col,
-                           .out_stride = op.out.stride,
-                           .rows = op.out.rows - row,
-                           .cols = std::min(width, op.out.cols - col),
-                           .accumulate = op.accumulate || term > 0});
+  parallel_for(divide_up(op.out.cols, width), width * depth_, [&](Range panels) {
+    const int64_t first = panels.begin * width;
+    multiply({op.left.row(), op.left.stride, op.out.row() + first, op.out.stride, op.out.rows,
+              op.accumulate},
+             {first, std::min(panels.end * width, op.out.cols)});
+  });
+}
+
+void PackedFactor::multiply(const Operands& operands, Range columns) const {
+  const auto body = [&]<int kLanes>(Range all, Lanes<kLanes>) {
+    constexpr int64_t kWidth = int64_t{tile_vectors(kLanes)} * kLanes;
+    constexpr int64_t kBlock = kCachedTerms * kWidth;
+    for (int64_t col = all.begin; col < all.end; col += kWidth) {
+      for (int64_t term = 0; term < depth_; term += kCachedTerms) {
+        const float* terms = panels_ + col * depth_ + term * kWidth;
+        for (int64_t row = 0; row < operands.rows; row += kTileRows) {
+          const int64_t part = row / kTileRows % kPrefetchers;
+          compute<kLanes>({.left = operands.left + row * operands.left_stride + term,
+                           .left_stride = operands.left_stride,
+                           .panel = terms,
+                           .upcoming = terms + kBlock + part * kBlock / kPrefetchers,
+                           .depth = std::min(kCachedTerms, depth_ - term),
+                           .out = operands.out + row * operands.out_stride + col - all.begin,
+                           .out_stride = operands.out_stride,
+                           .rows = operands.rows - row,
+                           .cols = std::min(kWidth, all.end - col),
+                           .accumulate = operands.accumulate || term > 0});
         }
       }
     }
-  });
+  };
+  vectorized(body, columns);
 }
 
 }  // namespace nmt::cpu

@@ -10,16 +10,31 @@ namespace nmt::cpu {
 
 class PackedFactor {
  public:
-  // The copy lies outside the pool, and a larger one would not stay in the cache anyway.
+  // Of a copy in its own memory, which is outside the pool. More would not stay in the cache.
   static constexpr int64_t kMostElements = 4 << 20;
 
-  void pack(const Matmul& op);
+  static int64_t floats(int64_t result_cols, int64_t depth);
+
+  // Into `room`, which has that many floats, or else into memory of its own.
+  void pack(const Matmul& op, float* room = nullptr);
   // Of an untransposed left factor with the right one that was packed last.
   void multiply(const Matmul& op) const;
+
+  struct Operands {
+    const float* left;
+    int64_t left_stride;
+    float* out;
+    int64_t out_stride;
+    int64_t rows;
+    bool accumulate = false;
+  };
+  // Some columns of that, on this thread. They begin at a multiple of 64, and `out` at the first.
+  void multiply(const Operands& operands, Range columns) const;
 
  private:
   std::vector<float> room_;
   float* panels_ = nullptr;  // [panel][term][column], with zeros past the last column
+  int64_t depth_ = 0;
 };
 
 }  // namespace nmt::cpu

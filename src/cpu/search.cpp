@@ -1,8 +1,10 @@
 #include <functional>
 
 #include "src/cpu/elementwise.h"
+#include "src/cpu/fused_top_k.h"
 #include "src/cpu/kernels.h"
 #include "src/cpu/loops.h"
+#include "src/cpu/softmax.h"
 
 namespace nmt::cpu {
 namespace {
@@ -55,10 +57,19 @@ void select(int count, int k, const auto& key_of, const auto& keep) {
 
 }  // namespace
 
-void run(const TopK& op) {
+void run(const TopK& op, PackedWeights& packed) {
+  if (const PackedWeight* weight = packed.find(op.weight)) {
+    if (op.out.ids.cols <= kMostFusedCandidates) return fused_top_k(op, *weight);
+    weight->multiply(op.projection());
+  } else if (op.weight) {
+    run(op.projection());
+  }
+  // A row stays in the cache from its statistics to its choice.
+  const SoftmaxStatistics softmax = op.softmax();
   with_cpu_type(op.bias.type, [&]<class Bias>(Bias) {
     for_each_row(op.logits, [&](int64_t row) {
-      op.block(row, 0, 1);
+      if (op.statistics) find_statistics<float, Bias>(softmax, row);
+      op.block(row, op.logits.row(row), 0, op.logits.cols);
       const auto value = op.values<Bias>(row);
       select(
           op.logits.cols, op.out.ids.cols, [value](int column) { return sort_key(value(column)); },

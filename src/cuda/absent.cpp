@@ -10,6 +10,8 @@ constexpr const char* kReason =
 
 Survey survey() { return {.why_none = kReason}; }
 
+void load_cublas() { throw Error("{}", kReason); }
+
 int64_t free_memory(int) { throw Error("{}", kReason); }
 
 std::unique_ptr<Backend> open(const DeviceSpec&, const std::vector<DeviceSpec>&) {

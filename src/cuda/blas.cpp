@@ -7,6 +7,7 @@
 
 #include "src/base/errors.h"
 #include "src/base/units.h"
+#include "src/cuda/cuda.h"
 #include "src/cuda/library.h"
 #include "src/cuda/runtime.h"
 
@@ -29,6 +30,8 @@ cudaDataType type_of(const Tensor& tensor) {
 }
 
 }  // namespace
+
+void load_cublas() { find_function(kCublas, "cublasGemmEx"); }
 
 struct Blas::State {
   NMT_LIBRARY_FUNCTION(kCublas, create, cublasCreate);

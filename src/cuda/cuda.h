@@ -31,6 +31,9 @@ struct Survey {
 // Creates no context on any GPU.
 Survey survey();
 
+// Throws Error if cuBLAS, without which no GPU can work, is not installed.
+void load_cublas();
+
 // Creates a context on that GPU, so the result leaves out what a context takes.
 int64_t free_memory(int ordinal);
 

@@ -88,7 +88,7 @@ int threads_to_select(int64_t count) { return std::max(kDigits, threads_to_reduc
 
 template <class Bias>
 __global__ void __launch_bounds__(kMaxThreads) top_k(TopK op) {
-  op.block(blockIdx.x, threadIdx.x, blockDim.x);
+  op.block(blockIdx.x, op.logits.row(blockIdx.x), 0, op.logits.cols, threadIdx.x, blockDim.x);
   __syncthreads();
   const auto value = op.values<Bias>(blockIdx.x);
   select(
@@ -114,6 +114,7 @@ __global__ void __launch_bounds__(kMaxThreads) sample(Sample op) {
 }  // namespace
 
 void enqueue(const TopK& op, cudaStream_t stream) {
+  if (op.statistics) enqueue(op.softmax(), stream);
   with_type(op.bias.type, [&]<class T>(T) {
     launch(top_k<T>, op.logits.rows, threads_to_select(op.logits.cols), stream, op);
   });

@@ -63,6 +63,11 @@ void GpuStream::issue(const Op& op) {
 void GpuStream::issue(const Matmul& op) { blas().run(op); }
 void GpuStream::issue(const Paired<Matmul>& op) { blas().run(op.first, &op.second); }
 
+void GpuStream::issue(const TopK& op) {
+  if (op.weight) issue(op.projection());
+  enqueue(op, handle());
+}
+
 void GpuStream::issue(const LibraryLstm& op) { cudnn_->run(op); }
 
 template <class CopyPiece>

@@ -50,6 +50,7 @@ class GpuStream final : public Stream {
   void issue(const Op& op);
   void issue(const Matmul& op);
   void issue(const Paired<Matmul>& op);
+  void issue(const TopK& op);
   void issue(const LibraryLstm& op);
   void issue(const Upload& op);
   void issue(const Download& op);

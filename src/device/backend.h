@@ -2,9 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
+
+#include "src/device/tensor.h"
 
 namespace nmt {
 
@@ -84,6 +87,12 @@ class Backend {
   virtual std::unique_ptr<Stream> make_stream(Lane lane) = 0;
   virtual std::unique_ptr<Event> make_event(bool timed) = 0;
   virtual std::unique_ptr<GraphCapturer> make_capturer() { return nullptr; }  // if it has graphs
+
+  // Promises that these weights never change again, and that products read them only as
+  // left . weight^T. The back end may keep copies that are faster to read, in one block from
+  // `allocate`, which returns null if there is no room.
+  using Allocate = std::function<std::byte*(int64_t bytes)>;
+  virtual void pack_weights(std::span<const Tensor> /*weights*/, const Allocate& /*allocate*/) {}
 };
 
 // A library's collectives among a fixed group of devices.

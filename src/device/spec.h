@@ -19,11 +19,11 @@ inline const char* name_of(DeviceKind kind) {
 }
 
 // Of products and stored activations. Master weights, optimiser state, cell state, sums and weight
-// gradients are always fp32.
-enum class Precision : uint8_t { kFp32, kTf32, kBf16, kFp16 };
+// gradients are always fp32. kInt8 is only for the factors of products with packed weights.
+enum class Precision : uint8_t { kFp32, kTf32, kBf16, kFp16, kInt8 };
 
 inline const char* name_of(Precision precision) {
-  return std::array{"fp32", "tf32", "bf16", "fp16"}.at(static_cast<size_t>(precision));
+  return std::array{"fp32", "tf32", "bf16", "fp16", "int8"}.at(static_cast<size_t>(precision));
 }
 
 // Of activations, their gradients, and the weights that products read.

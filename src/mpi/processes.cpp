@@ -62,6 +62,7 @@ class Heartbeat {
 Cluster cluster;
 std::vector<std::string> names;
 std::unique_ptr<Heartbeat> heartbeat;
+void (*abandon_handler)(std::string_view) = nullptr;
 
 std::string host_name() {
   std::array<char, 256> name{};
@@ -114,7 +115,10 @@ void leave() {
 
 const std::string& name_of_process(int process) { return names.at(process); }
 
+void set_abandon_handler(void (*handler)(std::string_view)) { abandon_handler = handler; }
+
 void abandon_job(std::string_view cause, int exit_status) {
+  if (abandon_handler != nullptr && cluster.processes == 1) abandon_handler(cause);
   static std::mutex only_the_first;
   only_the_first.lock();
   const std::string who = cluster.processes > 1 ? name_of_process(cluster.process) + ": " : "";

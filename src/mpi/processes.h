@@ -33,6 +33,10 @@ const std::string& name_of_process(int process);
 [[noreturn]] void abandon_job(std::string_view cause, int exit_status = 1);
 [[noreturn]] void abandon_job(const std::exception_ptr& failure);
 
+// A job of one process calls this first, on the thread that gives up. By never returning, it keeps
+// the process alive.
+void set_abandon_handler(void (*handler)(std::string_view cause));
+
 // Between the processes' main threads.
 void send(int process, std::string_view message);
 std::string receive(int process);

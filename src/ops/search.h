@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "src/base/random.h"
+#include "src/ops/linear.h"
 #include "src/ops/softmax.h"
 
 namespace nmt {
@@ -52,22 +53,34 @@ struct TopK {
   Tensor ids;      // [N, V] integers, optional; without them, the columns are `first_id` onward
   int32_t first_id = 0;
   // Optional, and only without `ids`. They may name other shards' tokens, and -1 names none.
-  Tensor blocked;  // [N, B] integers
-  Tensor forced;   // [1, N] integers: a token that blocks all others
+  Tensor blocked;     // [N, B] integers
+  Tensor forced;      // [1, N] integers: a token that blocks all others
+  Tensor statistics;  // [N, kStatisticCount], optional: the softmax's, before any token is blocked
+  // Optional, and only with a bias and statistics. The logits are then tokens . weight^T, and
+  // `logits` is only room for them, which a back end may leave unwritten.
+  Tensor tokens;  // [N, E]
+  Tensor weight;  // [V, E]
 
-  auto reads() { return std::array{&bias, &ids, &blocked, &forced}; }
-  auto writes() { return std::array{&out.logits, &out.ids, &logits}; }
+  [[nodiscard]] Matmul projection() const {
+    return {.out = logits, .left = tokens, .right = weight, .transpose_right = true};
+  }
+  [[nodiscard]] SoftmaxStatistics softmax() const {
+    return {.logits = logits, .bias = bias, .statistics = statistics};
+  }
 
-  // `threads` share the row.
-  NMT_HOST_DEVICE void block(int64_t r, int thread, int threads) const {
-    float* row = logits.row(r);
+  auto reads() { return std::array{&bias, &ids, &blocked, &forced, &tokens, &weight}; }
+  auto writes() { return std::array{&out.logits, &out.ids, &logits, &statistics}; }
+
+  // `values` are `count` of row r's logits, from column `first` on. `threads` share them.
+  NMT_HOST_DEVICE void block(int64_t r, float* values, int64_t first, int64_t count, int thread = 0,
+                             int threads = 1) const {
     for (int i = thread; i < blocked.cols; i += threads) {
-      const int column = blocked.row<int32_t>(r)[i] - first_id;
-      if (column >= 0 && column < logits.cols) row[column] = -INFINITY;
+      const int64_t place = blocked.row<int32_t>(r)[i] - first_id - first;
+      if (place >= 0 && place < count) values[place] = -INFINITY;
     }
     if (!forced || forced.id(r) < 0) return;
-    for (int column = thread; column < logits.cols; column += threads) {
-      if (first_id + column != forced.id(r)) row[column] = -INFINITY;
+    for (int place = thread; place < count; place += threads) {
+      if (first_id + first + place != forced.id(r)) values[place] = -INFINITY;
     }
   }
 

@@ -68,6 +68,14 @@ Work work_of(const Matmul& op) {
           .result_bytes = result_bytes};
 }
 
+Work work_of(TopK op) {
+  Work work = op.weight ? work_of(op.projection()) : Work{};
+  if (op.statistics) work += work_of(op.softmax());
+  op.tokens = op.weight = {};
+  work += streaming(op);
+  return work;
+}
+
 template <class Cell>
 Work work_of(const CellForward<Cell>& op) {
   return streaming(op, {op.gates}, kExpFlops * size(op.gates));

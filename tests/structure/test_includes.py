@@ -5,7 +5,7 @@ import re
 import unittest
 from pathlib import Path
 
-FRONT_ENDS = {"nmt/cli"}
+FRONT_ENDS = {"nmt/cli", "nmt/python"}
 MAY_INCLUDE = {
     "src": {"src"},
     "layers": {"layers", "src"},

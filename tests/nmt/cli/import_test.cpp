@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
 #include "nmt/cli/commands.h"
-#include "nmt/cli/parser.h"
-#include "nmt/cli/yaml_file.h"
+#include "nmt/parser/parser.h"
+#include "nmt/parser/yaml_file.h"
 #include "tests/support/messages.h"
 #include "tests/support/temp_folder.h"
 

@@ -2,8 +2,9 @@
 
 #include <set>
 
-#include "nmt/cli/parser.h"
+#include "nmt/cli/help.h"
 #include "nmt/engine/devices.h"
+#include "nmt/parser/parser.h"
 #include "nmt/training/settings.h"
 #include "src/base/random.h"
 #include "src/base/units.h"

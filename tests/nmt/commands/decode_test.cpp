@@ -8,6 +8,7 @@ using testing::AllOf;
 using testing::DoubleNear;
 using testing::ElementsAre;
 using testing::HasSubstr;
+using testing::Not;
 using testing::Pointwise;
 using testing::StartsWith;
 
@@ -89,6 +90,21 @@ TEST_F(Decode, OptionsGivenToTrainBecomeTheModelsDefaults) {
   EXPECT_EQ(words("--max-output-length 5"), 3U);
 }
 
+TEST_F(Decode, Int8GivesNearlyTheSame) {
+  EXPECT_EQ(translate("a b\nc d e\n", "--precision int8").output, "A B\nC D E\n");
+  const std::vector<double> exact = numbers_in(folder.read("run/valid.scores"));
+  EXPECT_THAT(numbers_in(score("--precision int8").output),
+              AllOf(Pointwise(DoubleNear(0.1), exact), Not(Pointwise(DoubleNear(1e-4), exact))));
+}
+
+TEST_F(Decode, BenchTimesTheSentencesThatHaveText) {
+  folder.write("input", "a b\n\nc d e\n");
+  const std::string command = with_model("bench", "--decode --input input --precision int8");
+  EXPECT_THAT(run(command).output, AllOf(StartsWith("2 sentences"), HasSubstr("one at a time")));
+  EXPECT_THAT(run(command + " --json").output,
+              AllOf(HasSubstr(R"("sentences_per_sec": )"), HasSubstr(R"("latency_seconds": )")));
+}
+
 TEST_F(Decode, EvaluatesFiles) {
   folder.write("hypotheses", "the c@@ at sat on the mat\n");
   folder.write("references", "the cat sat on a mat\n");
@@ -108,6 +124,9 @@ TEST_F(Decode, EveryFailureHasItsStatusAndCause) {
   } cases[] = {
       {"translat", 2, "did you mean 'translate'"},
       {"translate", 2, "decoding needs --model"},
+      {"bench --model run", 2, "did you mean --decode --model"},
+      {"bench --decode --model run --input /dev/null", 2, "has no text"},
+      {"plan --precision int8", 2, "only for decoding"},
       {"translate --model nowhere", 2, "no model folder nowhere"},
       {"translate --model .", 2, "holds neither"},
       {with_model("translate", "--input nowhere"), 2, "cannot read nowhere"},
@@ -133,7 +152,7 @@ TEST_F(Decode, HelpAndVersionGoToStandardOutput) {
   EXPECT_THAT(run("--help").output, AllOf(HasSubstr("  translate "), HasSubstr("--train-source")));
   EXPECT_THAT(run("translate --help").output,
               AllOf(HasSubstr("Example:"), HasSubstr("Decoding:"), HasSubstr("(default: 5)"),
-                    testing::Not(HasSubstr("--train-source"))));
+                    Not(HasSubstr("--train-source"))));
 }
 
 }  // namespace

@@ -91,6 +91,20 @@ TEST_F(Library, OneTranslatorSearchesAndScoresInTurn) {
   EXPECT_THAT(translator.translate({"2 1"}), ElementsAre(found[0][0].text));
 }
 
+TEST_F(Library, ATranslatorsOptionsChangeAndAStopEndsOneCall) {
+  Trainer(config).train();
+  Translator translator(decoding);
+  DecodeConfig options;
+  options.n_best = 7;
+  translator.set_options(options);
+  EXPECT_EQ(translator.search({"2 1"}).at(0).size(), 7U);
+  translator.set_options({});
+  translator.request_stop();
+  EXPECT_THAT(error_of<Error>([&] { translator.search({"2 1"}); }), HasSubstr("asked to stop"));
+  EXPECT_EQ(translator.search({"2 1"}).at(0).size(), 1U);
+  EXPECT_THAT(error_of([&] { translator.set_options(decoding); }), HasSubstr("cannot change"));
+}
+
 TEST_F(Library, BadMembersAreRefusedAsOptionsAre) {
   const auto status_of = [](const auto& call) {
     try {

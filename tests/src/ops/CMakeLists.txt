@@ -2,4 +2,8 @@ add_library(nmt_operation_cases cases/cases.cpp cases/reference.cpp cases/trial.
 target_compile_options(nmt_operation_cases PRIVATE -Og)
 target_link_libraries(nmt_operation_cases PUBLIC nmt_runtime GTest::gtest)
 
-nmt_add_tests(operation_tests nmt_operation_cases nmt_cuda)
+nmt_add_tests(operation_tests nmt_operation_cases nmt_cuda OpenMP::OpenMP_CXX)
+
+# A newer CPU would never choose the instructions that can saturate.
+add_test(NAME Int8Weight.OnAvx2 COMMAND operation_tests --gtest_filter=*Int8Weight*)
+set_tests_properties(Int8Weight.OnAvx2 PROPERTIES ENVIRONMENT DNNL_MAX_CPU_ISA=AVX2)

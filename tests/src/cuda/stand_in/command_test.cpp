@@ -62,6 +62,20 @@ TEST_F(GpuCommands, WithoutNcclReplicasUseCopiesAndSaySo) {
   EXPECT_THAT(folder.read("model/plan.json"), HasSubstr(R"("all_reduce": "copy")"));
 }
 
+TEST_F(GpuCommands, WithoutCublasOrWithInt8TheCpuIsChosen) {
+  stand_in::reset({.gpus = 2, .missing_library = "cuBLAS"});
+  ASSERT_EQ(train({}), 0) << log;
+  EXPECT_THAT(log, HasSubstr("the CPU is used: cannot load cuBLAS"));
+  stand_in::reset({.gpus = 2});
+  std::vector<std::string> int8{"translate", "--model",      model,         "--input", text,
+                                "--output",  folder / "out", "--precision", "int8"};
+  EXPECT_EQ(run(int8), 0) << log;
+  EXPECT_EQ(stand_in::calls()["cublasGemmEx"], 0);
+  int8.insert(int8.end(), {"--devices", "cuda:0"});
+  EXPECT_EQ(run(int8), 2);
+  EXPECT_THAT(log, HasSubstr("int8 is for CPUs"));
+}
+
 TEST_F(GpuCommands, BrokenPeerCopiesAreFoundAndAvoided) {
   stand_in::reset({.gpus = 2, .corrupt_peer_copies = true});
   EXPECT_EQ(train({"--replicas", "1"}), 0) << log;

@@ -289,6 +289,17 @@ void top_k(Trial& t, Index rows, Index cols) {
                    return std::array{-1, 10, -1, 3}[r % 4];
                  })});
   }
+  t.check(TopK{.out = no_candidates(t, rows, 1),
+               .logits = t.filled(rows, cols, whole_numbers(t, 3), kFp32),
+               .bias = t.filled(1, cols, whole_numbers(t, 3)),
+               .forced = t.ids(rows, [](Index r) { return r % 2 - 1; }),
+               .statistics = t.between(0, 1, rows, kStatisticCount, kFp32)});
+  t.check(TopK{.out = no_candidates(t, rows, std::min<Index>(cols, 4)),
+               .logits = t.between(0, 1, rows, cols, kFp32),
+               .bias = t.filled(1, cols, whole_numbers(t, 3)),
+               .statistics = t.between(0, 1, rows, kStatisticCount, kFp32),
+               .tokens = t.filled(rows, 8, whole_numbers(t, 3)),
+               .weight = t.filled(cols, 8, whole_numbers(t, 3))});
   const auto diverged = [](Index r, Index c) {
     return std::array{NAN, 0.0F, -0.0F, INFINITY, -INFINITY, -NAN}[c % 97 == 5 ? r % 6 : 1 + c % 2];
   };

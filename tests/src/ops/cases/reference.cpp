@@ -195,6 +195,8 @@ class Reference {
     set(op.weights, [&](Index n, Index e) { return at(op.d_biases, n, 0) * at(op.tokens, n, e); });
   }
   void operator()(const TopK& op) {
+    if (op.weight) (*this)(op.projection());
+    if (op.statistics) (*this)(op.softmax());
     for (Index n = 0; n < op.logits.rows; ++n) {
       std::set<double> blocked;
       for (Index b = 0; b < op.blocked.cols; ++b) blocked.insert(at(op.blocked, n, b));

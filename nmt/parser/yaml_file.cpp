@@ -1,7 +1,7 @@
-#include "nmt/cli/yaml_file.h"
+#include "nmt/parser/yaml_file.h"
 
 #include "nmt/checkpoint/json.h"
-#include "nmt/cli/parser.h"
+#include "nmt/parser/parser.h"
 #include "nmt/text/line_reader.h"
 #include "src/base/errors.h"
 

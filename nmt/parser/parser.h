@@ -1,4 +1,4 @@
-// From the command line and config files to a command's options, and from those to its help.
+// From the command line, or Python's keywords, and config files to a command's options.
 #pragma once
 
 #include "nmt/options/option_table.h"
@@ -15,11 +15,14 @@ struct Parser {
   // Sets the options from the arguments after the command's name, and from any --config files.
   // Returns those of the command line.
   OptionValues parse(std::vector<std::string> arguments) const;
+  // The same from values by name, which may have underscores. Returns them with dashes.
+  OptionValues apply(const OptionValues& values) const;
   // Paths are made relative to the working folder.
   OptionValues read_config(const Path& file) const;
 };
 
-// In sections, with their defaults. Call it before any is set.
-std::string describe_options(const OptionTable& options);
+// A config file may describe hardware for plans and dry runs. This drops that for a real run,
+// unless it is among the `direct` values too.
+void ignore_described_hardware(TrainConfig& config, const OptionValues& direct);
 
 }  // namespace nmt

@@ -1,4 +1,4 @@
-#include "nmt/cli/foreign_names.h"
+#include "nmt/parser/foreign_names.h"
 
 #include <algorithm>
 

@@ -1,11 +1,11 @@
-#include "nmt/cli/parser.h"
+#include "nmt/parser/parser.h"
 
 #include <algorithm>
 #include <boost/program_options/options_description.hpp>
 #include <boost/program_options/parsers.hpp>
 
-#include "nmt/cli/foreign_names.h"
-#include "nmt/cli/yaml_file.h"
+#include "nmt/parser/foreign_names.h"
+#include "nmt/parser/yaml_file.h"
 #include "nmt/text/unicode.h"
 #include "src/base/errors.h"
 #include "src/base/log.h"
@@ -43,20 +43,17 @@ po::options_description describe_for_boost(const OptionTable& options) {
   return description;
 }
 
-[[noreturn]] void refuse_argument(const Parser& parser, const po::option& argument) {
+[[noreturn]] void refuse_option(const Parser& parser, std::string_view given) {
   const auto& [command, options, all] = parser;
-  const std::string name = argument.string_key.substr(0, kMaxNameBytes);
-  if (name.empty()) {
-    throw InputError("'{}' belongs to no option; see nmt_train {} --help",
-                     argument.original_tokens.front(), command);
-  }
+  const std::string_view name = given.substr(0, kMaxNameBytes);
   const auto hint = [](std::string_view meant) {
     return fmt::format("did you mean --{}? If not, ", meant);
   };
   if (all.find(name) != nullptr) {
-    // Marian's --model is where a run is saved.
-    throw InputError("{0} has no option --{1}; {2}see nmt_train {0} --help", command, name,
-                     name == "model" && command == "train" ? hint("output-dir") : "");
+    std::string advice;
+    if (name == "model" && command == "train") advice = hint("output-dir");  // as in Marian
+    if (name == "model" && command == "bench") advice = hint("decode --model");
+    throw InputError("{0} has no option --{1}; {2}see nmt_train {0} --help", command, name, advice);
   }
   const std::string_view meant = option_meant(name, options).value_or("");
   throw InputError("unknown option --{}; {}see nmt_train {} --help", name,
@@ -94,8 +91,12 @@ OptionValues read_command_line(const Parser& parser, std::vector<std::string> ar
   OptionValues values;
   for (po::option& argument : parsed) {
     if (argument.string_key.empty()) argument.string_key = positional_option(parser.options);
+    if (argument.string_key.empty()) {
+      throw InputError("'{}' belongs to no option; see nmt_train {} --help",
+                       argument.original_tokens.front(), parser.command);
+    }
     const OptionInfo* option = parser.options.find(argument.string_key);
-    if (option == nullptr) refuse_argument(parser, argument);
+    if (option == nullptr) refuse_option(parser, argument.string_key);
     const Words given = argument.value.empty() ? Words{"true"} : argument.value;
     if (given.front().starts_with("--")) throw InputError("--{} needs a value", option->name);
     Words& words = values[argument.string_key];
@@ -181,16 +182,30 @@ OptionValues Parser::read_config(const Path& file) const {
 }
 
 OptionValues Parser::parse(std::vector<std::string> arguments) const {
-  OptionValues command_line = read_command_line(*this, std::move(arguments));
-  if (const auto configs = command_line.find("config"); configs != command_line.end()) {
+  return apply(read_command_line(*this, std::move(arguments)));
+}
+
+OptionValues Parser::apply(const OptionValues& values) const {
+  OptionValues direct;
+  for (const auto& [spelling, words] : values) {
+    const std::string name = with_dashes(spelling);
+    if (options.find(name) == nullptr) refuse_option(*this, name);
+    direct[name] = words;
+  }
+  if (const auto configs = direct.find("config"); configs != direct.end()) {
     for (const std::string& file : configs->second) options.set(read_config(file));
   }
-  options.set(command_line);
+  options.set(direct);
   for (const OptionInfo& option : options.rows()) {
     if (option.traits & kRequired && !option.given())
       throw InputError("{0} needs --{1}; see nmt_train {0} --help", command, option.name);
   }
-  return command_line;
+  return direct;
+}
+
+void ignore_described_hardware(TrainConfig& config, const OptionValues& direct) {
+  if (!direct.contains("hardware")) config.hardware.reset();
+  if (!direct.contains("hosts")) config.hosts.reset();
 }
 
 }  // namespace nmt

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "nmt/options/option_table.h"
+
+namespace nmt {
+
+// In sections, with their defaults. Call it before any is set.
+std::string describe_options(const OptionTable& options);
+
+}  // namespace nmt

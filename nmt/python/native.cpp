@@ -1,0 +1,189 @@
+// The library's calls for the Python package; nmt_train/_native.pyi has their types. Each releases
+// the GIL while it works.
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+#include <unistd.h>
+
+#include "nmt/parser/parser.h"
+#include "nmt/text/unicode.h"
+#include "nmt/trainer.h"
+#include "nmt/translator.h"
+#include "src/base/errors.h"
+#include "src/mpi/processes.h"
+
+namespace nmt {
+namespace {
+
+namespace py = pybind11;
+using WithoutGil = py::call_guard<py::gil_scoped_release>;
+using Lines = Translator::Lines;
+
+template <class Config>
+struct Parsed {
+  Config config;
+  OptionValues direct;  // what did not come from a config file
+};
+
+template <class Config>
+Parsed<Config> parse(std::string_view command, const OptionValues& keywords) {
+  Parsed<Config> parsed;
+  Option<std::vector<Path>> files;
+  OptionTable options(parsed.config);
+  options.add(Section::kGeneral, {{"config", files, kFiles, ""}});
+  TrainConfig train;
+  PlanConfig plan;
+  DecodeConfig decode;
+  OptionTable all = options;
+  for (const OptionTable& other : {OptionTable(train), OptionTable(plan), OptionTable(decode)}) {
+    for (const OptionInfo& row : other.rows()) all.add(row.section, {row});
+  }
+  parsed.direct = Parser{command, options, all}.apply(keywords);
+  return parsed;
+}
+
+std::tuple<std::string, std::string, std::string> parts_of(const PlanResult& result) {
+  return {result.json, valid_utf8(result.text), result.draw ? valid_utf8(result.draw()) : ""};
+}
+
+using Scored = std::vector<std::pair<std::string, double>>;
+
+Scored pairs_of(const std::vector<Translation>& translations) {
+  Scored pairs;
+  for (const auto& [text, score] : translations) pairs.emplace_back(valid_utf8(text), score);
+  return pairs;
+}
+
+struct Training {
+  explicit Training(const TrainConfig& config) : trainer(config), output_dir(*config.output_dir) {}
+
+  Trainer trainer;
+  Path output_dir;
+};
+
+// A child of fork has none of the devices' threads, and would wait for ever for them to end.
+struct Loaded {
+  explicit Loaded(const OptionValues& keywords)
+      : translator(new Translator(parse<DecodeConfig>("translate", keywords).config)) {}
+  Loaded(const Loaded&) = delete;
+  ~Loaded() {
+    if (getpid() == process) delete translator;
+  }
+
+  Translator* translator;
+  pid_t process = getpid();
+};
+
+// The handlers are never released, since the interpreter is gone by the time that statics are.
+py::handle log_handler, stall_handler;
+
+void call_handler(py::handle handler, std::string_view text) {
+  const py::gil_scoped_acquire gil;
+  try {
+    handler(valid_utf8(text));
+  } catch (py::error_already_set& error) {
+    error.discard_as_unraisable("nmt_train");
+  }
+}
+
+void set_handlers(py::function log, py::function stall) {
+  log_handler = log.release();
+  stall_handler = stall.release();
+  set_log_handler([](std::string_view line) { call_handler(log_handler, line); });
+  mpi::set_abandon_handler([](std::string_view cause) { call_handler(stall_handler, cause); });
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11's signature
+void translate_exception(std::exception_ptr exception) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const py::builtin_exception&) {
+    throw;
+  } catch (const std::exception&) {
+    const auto [status, cause] = describe_failure(exception);
+    PyObject* memory_or_other = status == 3 ? PyExc_MemoryError : PyExc_RuntimeError;
+    PyErr_SetString(status == 2 ? PyExc_ValueError : memory_or_other, valid_utf8(cause).c_str());
+  }
+}
+
+void bind_training(py::module_& module) {
+  py::class_<Training>(module, "Trainer")
+      .def(py::init([](const OptionValues& keywords, bool dry_run) {
+        const py::gil_scoped_release release;
+        auto [config, direct] = parse<TrainConfig>("train", keywords);
+        if (!dry_run) ignore_described_hardware(config, direct);
+        return std::make_unique<Training>(config);
+      }))
+      .def("output_dir", [](const Training& self) { return py::bytes(self.output_dir.string()); })
+      .def("request_stop", [](Training& self) { self.trainer.request_stop(); })
+      .def(
+          "dry_run", [](const Training& self) { return parts_of(self.trainer.dry_run()); },
+          WithoutGil())
+      .def(
+          "train",
+          [](Training& self, const py::function& on_metrics) {
+            const TrainResult result = self.trainer.train({.on_metrics = [&](const Metrics& line) {
+              const py::gil_scoped_acquire gil;
+              on_metrics(line.event, line.step, valid_utf8(line.set), line.values);
+            }});
+            return std::pair(result.step, result.reason == TrainResult::Reason::kFinished);
+          },
+          WithoutGil());
+}
+
+void bind_decoding(py::module_& module) {
+  py::class_<Loaded>(module, "Translator")
+      .def(py::init([](const OptionValues& keywords) {
+        const py::gil_scoped_release release;
+        return std::make_unique<Loaded>(keywords);
+      }))
+      .def("request_stop", [](Loaded& self) { self.translator->request_stop(); })
+      .def(
+          "set_options",
+          [](Loaded& self, const OptionValues& keywords) {
+            const DecodeConfig options = keywords.empty()
+                                             ? DecodeConfig()
+                                             : parse<DecodeConfig>("translate", keywords).config;
+            self.translator->set_options(options);
+            if (options.seed) self.translator->restart_sampling();
+          },
+          WithoutGil())
+      .def(
+          "search",
+          [](Loaded& self, const Lines& sources) {
+            std::vector<Scored> lists;
+            for (const auto& found : self.translator->search(sources, {"sources"}))
+              lists.push_back(pairs_of(found));
+            return lists;
+          },
+          WithoutGil())
+      .def(
+          "reply",
+          [](Loaded& self, const Lines& turns) {
+            return pairs_of(self.translator->reply(turns, {"turns"}));
+          },
+          WithoutGil())
+      .def(
+          "score",
+          [](Loaded& self, const Lines& sources, const Lines& targets) {
+            return self.translator->score(sources, targets);
+          },
+          WithoutGil());
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_native, module) {
+  py::register_local_exception_translator(translate_exception);
+  module.attr("version") = NMT_VERSION;
+  module.def("set_handlers", set_handlers);
+  module.def(
+      "plan",
+      [](const OptionValues& keywords) {
+        return parts_of(plan(parse<PlanConfig>("plan", keywords).config));
+      },
+      WithoutGil());
+  bind_training(module);
+  bind_decoding(module);
+}
+
+}  // namespace nmt

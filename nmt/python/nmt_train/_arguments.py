@@ -1,0 +1,46 @@
+"""From Python's values to the words of the command line, which the library then checks."""
+
+import numbers
+import os
+from collections.abc import Iterable, Mapping, Sequence, Set
+from datetime import timedelta
+from typing import TypeAlias
+
+Scalar: TypeAlias = str | bool | int | float | timedelta | os.PathLike[str]
+Value: TypeAlias = Scalar | Sequence[Scalar] | None  # None leaves the option out.
+
+
+def _word(name: str, value: object) -> bytes:
+    if isinstance(value, str | bytes | os.PathLike):
+        return os.fsencode(value)
+    if isinstance(value, timedelta):
+        return f"{value.total_seconds()}s".encode()
+    if isinstance(value, numbers.Real):
+        return str(value).lower().encode()
+    raise TypeError(
+        f"{name} takes text, a number, a path or a list of those, not {type(value).__name__}"
+    )
+
+
+def option_words(options: Mapping[str, Value]) -> dict[str, list[bytes]]:
+    words = {}
+    for name, value in options.items():
+        if isinstance(value, Sequence) and not isinstance(value, str | bytes):
+            words[name] = [_word(name, item) for item in value]
+        elif value is not None:
+            words[name] = [_word(name, value)]
+    return words
+
+
+def encoded_lines(name: str, lines: Iterable[str]) -> list[bytes]:
+    # Each of these could be iterated, but not as sentences in order.
+    if isinstance(lines, str | bytes | Mapping | Set) or not isinstance(lines, Iterable):
+        raise TypeError(
+            f'{name} takes a list of strings, as in ["A dog runs."], not {type(lines).__name__}'
+        )
+    encoded = []
+    for index, line in enumerate(lines):
+        if not isinstance(line, str):
+            raise TypeError(f"{name}[{index}] is {type(line).__name__}, not str")
+        encoded.append(line.encode())
+    return encoded

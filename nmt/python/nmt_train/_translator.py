@@ -1,0 +1,68 @@
+import os
+import threading
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from . import _native
+from ._arguments import Value, encoded_lines, option_words
+from ._calls import Call, Result
+
+
+class Translation(NamedTuple):
+    text: str
+    score: float
+    """The log-probability, after the length penalty."""
+
+
+class Translator:
+    """A trained model, or an ensemble, loaded onto its devices.
+
+    `model` is a checkpoint or a run folder, and the keywords are those of `nmt_train translate`.
+    A method's keywords hold for that call alone, and may be any but the model's and the devices'.
+    Several threads may share one Translator: their calls take turns.
+    """
+
+    def __init__(self, model: str | os.PathLike[str] | None = None, **options: Value) -> None:
+        words = option_words({"model": model, **options})
+        self._native = Call[_native.Translator]().run(lambda: _native.Translator(words))
+        self._process = os.getpid()
+        self._lock = threading.Lock()
+        self._latest: Call[Any] = Call()
+        self.translate([])
+
+    def translate(self, sources: Iterable[str], **options: Value) -> list[str]:
+        """The best translation of each source, in order."""
+        return [found[0].text for found in self.search(sources, **options)]
+
+    def search(self, sources: Iterable[str], **options: Value) -> list[list[Translation]]:
+        """Up to `n_best` translations of each source with their scores, the best first."""
+        lines = encoded_lines("sources", sources)
+        lists = self._call(options, lambda: self._native.search(lines))
+        return [[Translation(*pair) for pair in found] for found in lists]
+
+    def reply(self, turns: Iterable[str], **options: Value) -> str:
+        """A dialogue model's next turn in this conversation. No history is kept."""
+        lines = encoded_lines("turns", turns)
+        return self._call(options, lambda: self._native.reply(lines))[0][0]
+
+    def score(
+        self, sources: Iterable[str], targets: Iterable[str], **options: Value
+    ) -> list[float]:
+        """Each target's natural-log probability given its source, </s> included."""
+        pairs = encoded_lines("sources", sources), encoded_lines("targets", targets)
+        return self._call(options, lambda: self._native.score(*pairs))
+
+    def _call(self, options: dict[str, Value], method: Callable[[], Result]) -> Result:
+        words = option_words(options)
+        if os.getpid() != self._process:
+            raise RuntimeError("a Translator does not survive a fork; make one in each process")
+
+        def work() -> Result:
+            self._native.set_options(words)
+            return method()
+
+        with self._lock:
+            if self._latest.unfinished:
+                raise RuntimeError("an earlier call has not ended; wait, or make a new Translator")
+            self._latest = call = Call[Result](self._native.request_stop)
+            return call.run(work)

@@ -1,0 +1,83 @@
+#include "src/cpu/packed_weight.h"
+
+#include <bit>
+#include <cstring>
+
+#include "src/base/random.h"
+#include "src/cpu/packed_factor.h"
+#include "src/device/float16.h"
+
+namespace nmt::cpu {
+namespace {
+
+class Fp32Weight final : public PackedWeight {
+ public:
+  explicit Fp32Weight(const Tensor& weight) : PackedWeight(weight, kMostTileRows) {}
+
+  [[nodiscard]] int64_t bytes() const override {
+    return PackedFactor::floats(cols_, depth_) * int64_t{sizeof(float)};
+  }
+  void pack(const Tensor& weight, std::byte* room) override {
+    factor_.pack({.right = weight, .transpose_right = true}, reinterpret_cast<float*>(room));
+  }
+
+ private:
+  // Rows that lie a power of two apart would evict each other from the cache.
+  [[nodiscard]] int64_t stride() const { return round_up(depth_, 32) + 16; }
+
+  [[nodiscard]] const float* prepare(std::span<const float* const> rows) const override {
+    thread_local std::vector<float> room;
+    float* inputs = aligned_room(room, std::ssize(rows) * stride());
+    for (int64_t i = 0; i < std::ssize(rows); ++i)
+      std::copy_n(rows[i], depth_, inputs + i * stride());
+    return inputs;
+  }
+
+  void compute(const float* inputs, Range rows, int64_t panel, float* tile) const override {
+    const Range columns = columns_of(panel);
+    factor_.multiply({.left = inputs + rows.begin * stride(),
+                      .left_stride = stride(),
+                      .out = tile,
+                      .out_stride = columns.size(),
+                      .rows = rows.size()},
+                     columns);
+  }
+
+  PackedFactor factor_;
+};
+
+}  // namespace
+
+DistinctRows::DistinctRows(const Tensor& matrix, Range rows)
+    : begin_(rows.begin), next_(rows.size(), -1) {
+  // Of places in `firsts`, by a hash of the first element. A collision only misses an equal pair.
+  std::vector<int32_t> seen(std::bit_ceil<uint64_t>(8 * rows.size()), -1);
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const float* value = matrix.row(row);
+    int32_t& place = seen[derive_key(0, bits_of(value[0])) & (seen.size() - 1)];
+    if (place >= 0 && std::memcmp(values[place], value, matrix.cols * sizeof(float)) == 0) {
+      next_[row - begin_] = std::exchange(firsts[place], row);
+      continue;
+    }
+    place = static_cast<int32_t>(firsts.size());
+    firsts.push_back(row);
+    values.push_back(value);
+  }
+}
+
+void PackedWeight::multiply(const Matmul& op) const {
+  for_each_piece(op.left, [&](int, int64_t row, int64_t panel, const float* values) {
+    const Range columns = columns_of(panel);
+    float* out = op.out.row(row) + columns.begin;
+    const int64_t count = columns.size();
+    const bool accumulate = op.accumulate;
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) out[i] = accumulate ? out[i] + values[i] : values[i];
+  });
+}
+
+std::unique_ptr<PackedWeight> fp32_weight(const Tensor& weight) {
+  return std::make_unique<Fp32Weight>(weight);
+}
+
+}  // namespace nmt::cpu
