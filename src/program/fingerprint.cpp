@@ -1,6 +1,7 @@
 #include "src/program/fingerprint.h"
 
 #include <cstring>
+#include <unordered_map>
 
 #include "src/base/fields.h"
 #include "src/base/random.h"
@@ -21,8 +22,11 @@ struct Hash {
     add(static_cast<bool>(tensor));
     if (!tensor) return;
     const Buffer& buffer = *tensor.buffer;
-    add_all(buffer.temporary, buffer.temporary < 0 ? buffer.address : nullptr, tensor.offset,
-            tensor.rows, tensor.cols, tensor.stride, tensor.type);
+    add_all(buffer.temporary, tensor.offset, tensor.rows, tensor.cols, tensor.stride, tensor.type);
+    if (buffer.temporary >= 0) return;
+    // Only a GPU's graphs depend on addresses, which differ with each batch that is decoded.
+    if (buffer.device->spec().kind != DeviceKind::kCpu) return add_all(buffer.address);
+    add(numbers.try_emplace(&buffer, numbers.size()).first->second);
   }
 
   template <class T>
@@ -41,6 +45,7 @@ struct Hash {
   }
 
   uint64_t key = 0;
+  std::unordered_map<const Buffer*, size_t> numbers;  // in order of appearance
 };
 
 }  // namespace

@@ -6,8 +6,9 @@ import tempfile
 import unittest
 from pathlib import Path
 
-COMMAND = Path("nmt/python/command.py").resolve()
-MODEL = Path("tests/nmt/commands/format-1").resolve()  # It writes its source in capitals.
+COMMAND = Path("nmt/python/command.py").read_text()
+# It writes its source in capitals.
+MODEL = Path("tests/nmt/commands/format-1/checkpoints/step-00000010").resolve()
 CPU = {"devices": "cpu:0", "threads": 1}
 TINY = {
     "train_tsv": "pairs.tsv",
@@ -34,7 +35,7 @@ class PackageTest(unittest.TestCase):
 
     def command(self, name, *words, text="", status=0, **options):
         flags = [f"--{option}={value}" for option, value in options.items()]
-        line = [sys.executable, COMMAND, name, *words, *flags]
+        line = [sys.executable, "-c", COMMAND, name, *words, *flags]
         done = subprocess.run(line, input=text, capture_output=True, text=True)
         self.assertEqual(done.returncode, status, done.stderr)
         return done.stderr if status else done.stdout
