@@ -98,8 +98,14 @@ void MatmulPrimitive::pack(const Matmul& op) {
   onednn::reorder(plain, right);
 }
 
-void MatmulPrimitive::multiply(const Matmul& op) const {
-  execute(packed_->primitive, packed_->description, with_safe_left(op), packed_->right);
+void MatmulPrimitive::multiply(const Matmul& given) {
+  auto& [description, primitive, room, right] = *packed_;
+  const Matmul op = with_safe_left(given);
+  if (layout_of(op.left) != description.src_desc()) {  // A pass's first may have another stride.
+    description = describe(op, right.get_desc());
+    primitive = dnnl::matmul(description);
+  }
+  execute(primitive, description, op, right);
 }
 
 }  // namespace nmt::cpu
