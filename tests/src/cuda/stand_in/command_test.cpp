@@ -64,7 +64,7 @@ TEST_F(GpuCommands, WithoutNcclReplicasUseCopiesAndSaySo) {
 
 TEST_F(GpuCommands, WithoutCublasOrWithInt8TheCpuIsChosen) {
   stand_in::reset({.gpus = 2, .missing_library = "cuBLAS"});
-  ASSERT_EQ(train({"--lstm-kernel", "auto"}), 0) << log;
+  ASSERT_EQ(train({"--lstm-kernel", "auto", "--cuda-graphs", "auto"}), 0) << log;
   EXPECT_THAT(log, HasSubstr("the CPU is used: cannot load cuBLAS"));
   stand_in::reset({.gpus = 2});
   std::vector<std::string> int8{"translate", "--model",      model,         "--input", text,
