@@ -73,6 +73,12 @@ SearchOptions checked_search(const DecodeConfig& config, TokenizerKind tokenizer
   return options;
 }
 
+// The tokenizer would read a line break as the end of a turn.
+Translator::Lines unwrapped(Translator::Lines texts) {
+  for (std::string& text : texts) std::ranges::replace(text, kTurnBreak, ' ');
+  return texts;
+}
+
 struct Source {
   std::string text;  // a sentence, or a context
   Ids ids;           // cropped
@@ -122,7 +128,7 @@ class Translator::Impl {
 
   std::vector<Source> encode(const Lines& lines, const Location& from) {
     std::vector<Source> sources;
-    for (const std::string& line : lines) {
+    for (const std::string& line : unwrapped(lines)) {
       sources.push_back(
           encode(config.context_turns ? context_of(split_turns(line), *config.context_turns) : line,
                  from, std::ssize(sources)));
@@ -219,7 +225,7 @@ class Translator::Impl {
   SearchOptions options;
   InputScreen source_screen, target_screen;
   int64_t decoded = 0;  // sources, over all calls
-  int64_t sampling_start = 0;
+  int64_t sampling_start = 0, attention_start = 0;
   std::atomic<int> stop_signal = 0;
 
  private:
@@ -251,8 +257,9 @@ class Translator::Impl {
     const AttentionMap map{tokens_of(source), tokens_of(hypothesis, source), hypothesis.attention};
     // Waiting for the disk at each file would take longer than decoding.
     for (const auto& [extension, text] : {std::pair("json", map.json()), {"svg", map.svg()}}) {
-      FileWriter file(*config.attention_output / fmt::format("{:06}.{}", decoded, extension),
-                      FileWriter::Mode::kTruncate);
+      FileWriter file(
+          *config.attention_output / fmt::format("{:06}.{}", decoded - attention_start, extension),
+          FileWriter::Mode::kTruncate);
       file.write(text);
       file.flush();
     }
@@ -276,6 +283,7 @@ void Translator::set_options(const DecodeConfig& options) {
   if (!fixed.empty())
     throw InputError("a Translator's --{} cannot change; make a new one", fixed.begin()->first);
   impl_->configure(over_model_defaults(options, impl_->own_config));
+  if (options.attention_output) impl_->attention_start = impl_->decoded;
   impl_->stop_signal = 0;
 }
 
@@ -293,7 +301,7 @@ std::vector<std::vector<Translation>> Translator::search(const Lines& sources,
 }
 
 std::vector<Translation> Translator::reply(const Lines& turns, const Location& from) {
-  const std::string context = context_of(turns, config().context_turns.value_or(1));
+  const std::string context = context_of(unwrapped(turns), config().context_turns.value_or(1));
   const Source source = impl_->encode(context, from, 0);
   impl_->source_screen.report(from.name);
   return impl_->decode({source}).front();

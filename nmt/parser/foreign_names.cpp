@@ -55,7 +55,7 @@ constexpr std::pair<std::string_view, std::string_view> kTheirNames[] = {
     {"memory-limit", "workspace"},
     {"trace", "timeline-filename"},
     {"stall-timeout", "stall-check-shutdown-time-seconds"},
-    {"beam-size", "beam-width"},
+    {"beam-size", "beam-width num-beams"},
     {"length-penalty", "length-penalty-weight normalize"},
     {"max-output-length", "max-decode-length max-length-factor"},
     {"temperature", "random-sampling-temp output-sampling"},

@@ -4,6 +4,9 @@
 #include <pybind11/stl.h>
 #include <unistd.h>
 
+#include <cstdio>
+#include <cstdlib>
+
 #include "nmt/parser/parser.h"
 #include "nmt/text/unicode.h"
 #include "nmt/trainer.h"
@@ -36,6 +39,11 @@ Parsed<Config> parse(std::string_view command, const OptionValues& keywords) {
   OptionTable all = options;
   for (const OptionTable& other : {OptionTable(train), OptionTable(plan), OptionTable(decode)}) {
     for (const OptionInfo& row : other.rows()) all.add(row.section, {row});
+  }
+  for (const char* name : {"input", "output", "encoding", "json", "jsonl"}) {
+    if (keywords.contains(name) && options.find(name) == nullptr) {
+      throw InputError("only the command has --{}; in Python, calls take and return values", name);
+    }
   }
   parsed.direct = Parser{command, options, all}.apply(keywords);
   return parsed;
@@ -90,6 +98,16 @@ void set_handlers(py::function log, py::function stall) {
   stall_handler = stall.release();
   set_log_handler([](std::string_view line) { call_handler(log_handler, line); });
   mpi::set_abandon_handler([](std::string_view cause) { call_handler(stall_handler, cause); });
+}
+
+// For when a stalled device still runs: oneDNN's destructors would free the code that it is in.
+void skip_destructors_at_exit() {
+  on_exit(
+      [](int status, void*) {
+        std::fflush(nullptr);
+        std::_Exit(status);
+      },
+      nullptr);
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11's signature
@@ -176,6 +194,7 @@ PYBIND11_MODULE(_native, module) {
   py::register_local_exception_translator(translate_exception);
   module.attr("version") = NMT_VERSION;
   module.def("set_handlers", set_handlers);
+  module.def("skip_destructors_at_exit", skip_destructors_at_exit);
   module.def(
       "plan",
       [](const OptionValues& keywords) {

@@ -17,7 +17,7 @@ class MatmulPrimitive {
 
   // For many products of one shape and one right factor: lays that out as oneDNN likes it best.
   void pack(const Matmul& op);
-  void multiply(const Matmul& op);
+  void multiply(const Matmul& given);
 
  private:
   struct Packed;

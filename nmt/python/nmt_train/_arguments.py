@@ -12,19 +12,25 @@ Value: TypeAlias = Scalar | Sequence[Scalar] | None  # None leaves the option ou
 
 def _word(name: str, value: object) -> bytes:
     if isinstance(value, str | bytes | os.PathLike):
-        return os.fsencode(value)
+        word = os.fsencode(value)
+        return os.path.expanduser(word) if word.startswith(b"~/") else word  # noqa: PTH111
     if isinstance(value, timedelta):
         return f"{value.total_seconds()}s".encode()
     if isinstance(value, numbers.Real):
         return str(value).lower().encode()
+    if callable(value):
+        raise TypeError(f"{name} is a function, which only train's on_metrics can be")
     raise TypeError(
-        f"{name} takes text, a number, a path or a list of those, not {type(value).__name__}"
+        f"{name} is {type(value).__name__}, but an option takes text, a number, a boolean, a path,"
+        " a timedelta or a list of those"
     )
 
 
 def option_words(options: Mapping[str, Value]) -> dict[str, list[bytes]]:
     words = {}
-    for name, value in options.items():
+    for name, given in options.items():
+        to_plain = getattr(given, "tolist", None)  # NumPy's values have it.
+        value = to_plain() if to_plain else given
         if isinstance(value, Sequence) and not isinstance(value, str | bytes):
             words[name] = [_word(name, item) for item in value]
         elif value is not None:

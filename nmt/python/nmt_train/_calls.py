@@ -116,6 +116,8 @@ def _finish_calls() -> None:
     _exiting.set()
     for call in list(_running.values()):
         call.stop_and_wait()
+    if any(call.unfinished for call in list(_running.values())):
+        _native.skip_destructors_at_exit()
 
 
 os.register_at_fork(after_in_child=_running.clear)

@@ -23,6 +23,11 @@ class Run:
     def __fspath__(self) -> str:
         return str(self.output_dir)
 
+    __str__ = __fspath__
+
+    def __truediv__(self, name: str) -> Path:
+        return self.output_dir / name
+
 
 def train(*, on_metrics: Callable[[dict[str, Any]], object] | None = None, **options: Value) -> Run:
     """Start a run in `output_dir`, or continue the one that is there.

@@ -20,6 +20,7 @@ class TrainingTest(PackageTest):
     def test_gives_the_command_lines_run(self):
         run = nmt_train.train(**TINY, output_dir=Path("ours"), residual=False, seed=None)
         self.assertEqual(run, nmt_train.Run(Path("ours"), 6, finished=True))
+        self.assertEqual([f"{run}/last", run / "last"], ["ours/last", Path("ours/last")])
         self.command("train", **TINY, output_dir="theirs", residual="false")
         self.assertEqual(weights_of(run), weights_of("theirs"))
 
@@ -90,7 +91,7 @@ class TrainingTest(PackageTest):
     def test_values_that_no_option_takes_raise(self):
         for wrong, error, message in [
             ({"on_metrics": 3}, TypeError, "takes a function"),
-            ({"dropout": {}}, TypeError, "dropout takes"),
+            ({"dropout": {}}, TypeError, "dropout is dict"),
             ({"dropout": float("nan")}, ValueError, "--dropout"),
             ({"hidden_size": True}, ValueError, "--hidden-size"),
             ({"hidden_size": [8, 9]}, ValueError, "one value"),

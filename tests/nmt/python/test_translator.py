@@ -48,6 +48,15 @@ class TranslatorTest(PackageTest):
         lines = io.StringIO("\ufeffa b\r\n\nb a", newline="")
         self.assertEqual(self.model.translate(lines), ["A B", "", "B A"])
 
+    def test_a_line_break_is_a_space(self):
+        self.assertEqual(*self.model.score(["a\nb", "a b"], ["A B"] * 2))
+        self.assertEqual(self.model.reply(["c", "a\nb"]), "A B")
+
+    def test_a_calls_attention_maps_count_from_zero(self):
+        self.model.translate(SOURCES)
+        self.model.translate(["a"], attention_output="maps")
+        self.assertCountEqual([path.name for path in Path("maps").iterdir()], ["000000.json", "000000.svg"])
+
     def test_replies_to_the_last_turn(self):
         self.assertEqual(self.model.reply(["c d", "a b"]), "A B")
 
@@ -87,6 +96,8 @@ class TranslatorTest(PackageTest):
             (lambda: small.translate(["\ud800"]), ValueError, "surrogates"),
             (lambda: small.translate(["a"], beam_size=0), ValueError, "--beam-size"),
             (lambda: small.translate(["a"], beams=2), ValueError, "unknown option"),
+            (lambda: small.translate(["a"], jsonl=True), ValueError, "only the command has"),
+            (lambda: small.translate(["a"], callback=print), TypeError, "on_metrics"),
             (lambda: small.translate(["a"], precision="int8"), ValueError, "cannot change"),
             (lambda: small.translate(["a"], beam_size=1000), MemoryError, "cpu:0"),
             (lambda: small.score(["a"], []), ValueError, "1 lines, but targets has 0"),

@@ -118,11 +118,14 @@ TEST(FusedTopK, ChoosesAsTheSeparateStepsDo) {
       return float_of(row % 5 == 1 ? kFirstId + cols - 1 : row % 5 == 2 ? 0 : UINT32_MAX);
     });
     struct Result {
+      Result(int64_t count, int64_t kept)
+          : logits(count, kept, whole(4)),
+            ids(count, kept, whole(5)),
+            statistics(count, kStatisticCount, whole(6)) {}
       Strided logits, ids, statistics;
     };
     const auto choose = [&, rows = rows, cols = cols, k = k](bool fused) {
-      auto result = std::unique_ptr<Result>(
-          new Result{{rows, k, whole(4)}, {rows, k, whole(5)}, {rows, kStatisticCount, whole(6)}});
+      auto result = std::make_unique<Result>(rows, k);
       const Strided room(rows, cols, [](int64_t, int64_t) { return 0.5F; });
       std::vector<float> memory;
       cpu::PackedWeights packed;
