@@ -19,8 +19,9 @@ constexpr int64_t kTileRows = 32;  // AMX takes twice as long for any more.
 constexpr int64_t kTileCols = PackedWeight::kTileCols;
 constexpr int kInputZero = 128;  // The instructions want one factor unsigned.
 
-// oneDNN generates code for each shape, so tiles have few heights.
-int64_t padded_rows(int64_t rows) { return rows <= 8 ? rows : round_up(rows, 8); }
+// oneDNN generates code for each shape, so tiles have few heights. None has five rows, which the
+// AVX-512 convolution of oneDNN 2.6 gets wrong if there are over 64 columns.
+int64_t padded_rows(int64_t rows) { return rows == 5 ? 6 : rows <= 8 ? rows : round_up(rows, 8); }
 
 // Stores round(values / scale) + zero, and returns the scale. That is NaN if any value is.
 template <class Byte>

@@ -45,6 +45,10 @@ void compute(const Tile& tile) {
   const Vector* right = reinterpret_cast<const Vector*>(tile.panel);
 #pragma GCC unroll 2
   for (int64_t term = 0; term < tile.depth; ++term, right += kVectors) {
+    constexpr int kAhead = 16;  // terms
+    constexpr int kLine = 16;   // floats
+    for (int i = 0; i < kWidth; i += kLine)
+      __builtin_prefetch(tile.panel + (term + kAhead) * kWidth + i);
     __builtin_prefetch(tile.upcoming + term * (kWidth / kPrefetchers), 0, /*locality=*/2);
 #pragma GCC unroll 6
     for (int row = 0; row < kRows; ++row) {

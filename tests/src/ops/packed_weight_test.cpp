@@ -57,7 +57,7 @@ INSTANTIATE_TEST_SUITE_P(Kernels, Int8Weight,
 
 TEST_P(Int8Weight, GivesTheProductOfTheRoundedFactors) {
   for (const auto [rows, cols, depth] :
-       {std::array{1, 1, 1}, {5, 17, 7}, {9, 256, 64}, {48, 257, 3}, {107, 530, 130}}) {
+       {std::array{1, 1, 1}, {5, 17, 7}, {9, 256, 64}, {48, 513, 3}, {107, 1030, 130}}) {
     for (const bool accumulate : {false, true}) {
       const Strided left(rows, depth, noise(1)), weight(cols, depth, noise(2));
       const Strided out(rows, cols, noise(3));
@@ -73,6 +73,21 @@ TEST_P(Int8Weight, GivesTheProductOfTheRoundedFactors) {
         EXPECT_EQ(out.view.row(row)[cols], 0);
       }
     }
+  }
+}
+
+// oneDNN has other code for each height of a tile.
+TEST_P(Int8Weight, ARowsResultIsTheSameAmongAnyNumberOfRows) {
+  const auto distinct = [](int64_t row, int64_t col) {
+    return uniform(derive_key(1, row), col) - 0.5F;
+  };
+  const Strided left(33, 64, distinct), weight(600, 64, noise(2)), all(33, 600, noise(3));
+  multiply_in_int8({all.view, left.view, weight.view, false, true}, GetParam());
+  for (int64_t rows = 1; rows < left.view.rows; ++rows) {
+    const Strided some(rows, 600, noise(3));
+    multiply_in_int8({some.view, left.view.slice_rows(0, rows), weight.view, false, true},
+                     GetParam());
+    EXPECT_TRUE(std::equal(some.values.begin(), some.values.end(), all.values.begin())) << rows;
   }
 }
 
@@ -107,7 +122,7 @@ auto whole(uint64_t key) {
 TEST(FusedTopK, ChoosesAsTheSeparateStepsDo) {
   constexpr int kFirstId = 10;
   for (const auto [rows, cols, k] :
-       {std::array{1, 1, 1}, {5, 700, 7}, {50, 257, cpu::kMostFusedCandidates}, {107, 1300, 3}}) {
+       {std::array{1, 1, 1}, {5, 700, 7}, {50, 513, cpu::kMostFusedCandidates}, {107, 9000, 3}}) {
     const Strided tokens(
         rows, 9, [](int64_t row, int64_t col) { return row == 4 ? NAN : whole(1)(row, col); });
     const Strided weight(cols, 9, whole(2)), bias(1, cols, whole(3));
