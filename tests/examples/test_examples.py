@@ -20,6 +20,7 @@ PLANS = {
     "dailydialog.yaml": (CPU, 1),
     "dialogue-4096.yaml": (("--hardware", "4xv100-16gb"), 4),
     "gnmt-8gpu.yaml": (("--hardware", "8xa100-80gb"), 8),
+    "multi30k-best.yaml": (CPU, 1),
     "multi30k.yaml": (CPU, 1),
     "quickstart.yaml": (CPU, 1),
 }

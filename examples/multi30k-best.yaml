@@ -1,0 +1,32 @@
+# The best recipe for Multi30k (Elliott, Frank, Sima'an and Specia, 2016), on the terms of published
+# results: lowercased, tokenised text, scored as it is. docs/performance.md has what each part gains.
+#
+#   scripts/download_multi30k.py --tokenized
+#   build/nmt_train train --config examples/multi30k-best.yaml --precision bf16
+#   build/nmt_train translate --model runs/multi30k-best \
+#     --input data/multi30k/test_2016_flickr.lc.norm.tok.en.gz > runs/multi30k-best/test.de
+#   build/nmt_train evaluate --bleu-tokenizer none --hypotheses runs/multi30k-best/test.de \
+#     --references data/multi30k/test_2016_flickr.lc.norm.tok.de.gz
+
+train-source: ../data/multi30k/train.lc.norm.tok.en.gz
+train-target: ../data/multi30k/train.lc.norm.tok.de.gz
+valid-source: ../data/multi30k/val.lc.norm.tok.en.gz
+valid-target: ../data/multi30k/val.lc.norm.tok.de.gz
+output-dir: ../runs/multi30k-best
+bleu-tokenizer: none
+
+vocab-size: 4000
+encoder-layers: 1
+decoder-layers: 2
+hidden-size: 256
+
+dropout: 0.3
+word-dropout: 0.1
+weight-decay: 0.1
+
+batch-size: 128
+learning-rate: 0.004
+epochs: 45
+valid-every: 1135
+
+beam-size: 10
