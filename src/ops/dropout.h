@@ -22,7 +22,7 @@ struct DropoutMask {
     const uint64_t sentence = derive_key(site, first_sentence + r % batch);
     return [row_key = derive_key(sentence, first_time + r / batch), first = first_unit,
             threshold = rate, scale = 1 / (1 - rate)](int c) {
-      return uniform(row_key, first + c) >= threshold ? scale : 0.0F;
+      return threshold == 0 || uniform(row_key, first + c) >= threshold ? scale : 0.0F;
     };
   }
 };

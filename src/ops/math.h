@@ -35,36 +35,28 @@ NMT_HOST_DEVICE float sigmoid(float x) {
 
 #else
 
-// e^x = power * (1 + excess), where power is a power of two.
-struct Exponential {
-  float power;
-  float excess;
-};
-
-NMT_HOST_DEVICE Exponential split_exp(float x) {
-  x = x < -87.0F ? -87.0F : x;  // Written so that NaN passes through.
-  x = x > 87.0F ? 87.0F : x;
-  constexpr float kRounder = 0x1.8p23F;  // Adding it leaves the nearest integer in the low bits.
+// The coefficients are minimax fits. With rounding, both functions are within 4e-7 of the true
+// value, relatively, and NaN passes through.
+template <class T = float>
+NMT_HOST_DEVICE float exp(float x) {
+  x = std::abs(x) > 87 ? std::copysign(87.0F, x) : x;
+  // Adding this leaves the nearest integer in the low bits, with the bias of an exponent.
+  constexpr float kRounder = 0x1.8p23F + 127;
   const float rounded = x * 1.44269504F + kRounder;
   const float n = rounded - kRounder;
   const float r = x - n * 0.693359375F + n * 2.12194440e-4F;  // x - n ln 2, in two exact parts
-  const float series =
-      0.5F + r * (1.0F / 6 + r * (1.0F / 24 + r * (1.0F / 120 + r * (1.0F / 720))));
-  const uint32_t power = (bits_of(rounded) + 127) << 23;
-  return {float_of(power), r + r * r * series};
-}
-
-template <class T = float>
-NMT_HOST_DEVICE float exp(float x) {
-  const Exponential e = split_exp(x);
-  return e.power * e.excess + e.power;
+  const float series = 0.499992311F + r * (0.166671142F + r * (0.0418901481F + r * 8.31252243e-3F));
+  return float_of(bits_of(rounded) << 23) * (1 + r * (1 + r * series));
 }
 
 template <class T = float>
 NMT_HOST_DEVICE float tanh(float x) {
-  const Exponential e = split_exp(2 * x);
-  const float less_one = e.power * e.excess + (e.power - 1);  // Keeps its digits near x = 0.
-  return less_one / (less_one + 2);
+  const float s = x * x;
+  const float numerator =
+      1 + s * (0.134467915F + s * (3.57430801e-3F + s * (2.19390313e-5F + s * 1.52923203e-8F)));
+  const float denominator =
+      1 + s * (0.467801213F + s * (0.0261747837F + s * (3.41570965e-4F + s * 8.54763925e-7F)));
+  return s > 64 ? std::copysign(1.0F, x) : x * numerator / denominator;
 }
 
 template <class T = float>
