@@ -26,10 +26,13 @@ uint64_t sampling_key(const Sampling& sampling, const Ids& source, int64_t numbe
   return key;
 }
 
-Decoding::Allocate allocator(std::deque<Allocation>& memory) {
-  return [&memory](Device& device, int64_t rows, int64_t cols, DataType type) {
-    device.pool().release_workspace();  // It may be as large as the plan allows.
-    return memory.emplace_back(device.pool().allocate(rows, cols, type)).tensor();
+Decoding::Allocate allocator(const Engine& engine, std::deque<Allocation>& memory) {
+  return [&](Device& device, int64_t rows, int64_t cols, DataType type) {
+    // The workspace stays if the plan has room for both, since fresh pages are slow.
+    Pool& pool = device.pool();
+    const int64_t bytes = round_up(rows * cols * size_of(type), kAlignment);
+    if (pool.workspace_bytes() + bytes > engine.spare_bytes(device)) pool.release_workspace();
+    return memory.emplace_back(pool.allocate(rows, cols, type)).tensor();
   };
 }
 
@@ -61,7 +64,7 @@ void search_batch(Engine& engine, const std::vector<const Ids*>& sources, std::s
     if (own.empty()) break;
     shares.push_back({replica, beams.subspan(own.begin, own.size()),
                       Decoding(replica, {sources.begin() + own.begin, sources.begin() + own.end},
-                               options.beam_size, allocator(memory)),
+                               options.beam_size, allocator(engine, memory)),
                       Selection(static_cast<int>(own.size()), options.beam_size)});
     shares.back().decoding.record_encoding(encoding, plan.time_chunks);
   }
@@ -90,7 +93,7 @@ void search_batch(Ensemble& ensemble, const std::vector<const Ids*>& sources, st
   for (size_t m = 0; const Engine* member : ensemble.members()) {
     decodings
         .emplace_back(member->model().replicas().front(), sources, options.beam_size,
-                      allocator(memory))
+                      allocator(*member, memory))
         .record_encoding(encodings[m++], member->model().plan().time_chunks);
   }
   ensemble.run(std::move(encodings));
@@ -164,7 +167,13 @@ int SearchOptions::longest_output(int source_length) const {
 std::vector<std::vector<Hypothesis>> search(Engine& engine, std::span<const Ids> sources,
                                             const SearchOptions& options,
                                             std::span<const int64_t> numbers) {
-  return search_in_batches(engine, {&engine}, sources, options, numbers);
+  std::vector<std::vector<Hypothesis>> results;
+  const auto work = [&] {
+    results = search_in_batches(engine, {&engine}, sources, options, numbers);
+  };
+  Device& first = *engine.devices().front();
+  first.spec().is_gpu() ? work() : engine.executor().call_on(first, work);
+  return results;
 }
 
 std::vector<std::vector<Hypothesis>> search(Ensemble& ensemble, std::span<const Ids> sources,

@@ -35,6 +35,7 @@ class Pool {
 
   // The block in which a program's temporaries lie. It grows on demand and keeps no contents.
   std::byte* workspace(int64_t bytes);
+  int64_t workspace_bytes() const { return bytes_in(workspace_); }
   void release_workspace() { workspace_ = {}; }
 
   // Takes a block for good. Workspaces that fit lie at its start and later allocations at its end,
@@ -43,7 +44,7 @@ class Pool {
 
   int64_t limit() const { return limit_; }
   // All but the workspace and the free part of the reserve.
-  int64_t allocated() const { return held_ - bytes_in(workspace_) - reserve_left(); }
+  int64_t allocated() const { return held_ - workspace_bytes() - reserve_left(); }
   int64_t peak() const { return peak_; }
 
  private:

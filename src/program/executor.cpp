@@ -5,6 +5,7 @@
 #include <atomic>
 #include <chrono>
 #include <climits>
+#include <future>
 #include <map>
 #include <set>
 #include <utility>
@@ -36,10 +37,10 @@ void bind_addresses(Schedule& schedule) {
 class Executor::Launch {
  public:
   Launch(Executor& executor, const Schedule& schedule, const Replay* replay, bool timed)
-      : waits_(replay ? replay->waits : schedule.waits),
+      : executor_(executor),
+        waits_(replay ? replay->waits : schedule.waits),
         items_(waits_.size()),
-        timed_(timed),
-        interruption_(executor.interruption_) {
+        timed_(timed) {
     std::vector<bool> awaited(items_.size());
     for (const std::vector<int>& waits : waits_) {
       for (const int item : waits) awaited[item] = true;
@@ -49,7 +50,7 @@ class Executor::Launch {
       const Task& task = schedule.program.tasks()[replay ? replay->tasks[item] : item];
       Queue& queue = queues_[task.stream()];
       if (!queue.worker) {
-        queue.worker = &executor.worker_of(task);
+        queue.worker = &executor.worker_of(*task.device, task.lane);
         queue.worker->set_issued(0);
       }
       queue.items.push_back(item);
@@ -66,26 +67,44 @@ class Executor::Launch {
 
   void start() {
     for (auto& [index, queue] : queues_) {
-      queue.worker->start([this, &work = queue](Stream& stream) {
-        guard([&] { issue(work, stream); });
-        work.worker->set_issued(INT_MAX);  // After a failure, nobody may wait for the rest.
-        stream.label(nullptr);
-        guard([&] { stream.synchronize(); });
-      });
+      if (!queue.worker->is_this_thread())
+        queue.worker->start([this, &own = queue](Stream& stream) { serve(own, stream); });
     }
   }
 
-  // Time is counted in ticks, so that a process that was suspended does not think itself stalled.
-  void join(double stall_seconds) {
-    constexpr double kTick = 0.25;
+  void join() {
     for (auto& [index, queue] : queues_) {
-      int64_t seen = -1;
-      for (double quiet = 0; !queue.worker->join_for(kTick);) {
-        quiet = tasks_issued_ == seen ? quiet + kTick : 0;
-        seen = tasks_issued_;
-        if (quiet >= stall_seconds) report_stall(quiet, stall_seconds);
+      if (queue.worker->is_this_thread()) serve(queue, queue.worker->stream());
+    }
+    for (auto& [index, queue] : queues_) {
+      if (!queue.worker->is_this_thread()) executor_.join(*queue.worker);
+    }
+  }
+
+  void report_stall(double quiet, double stall_seconds) const {
+    std::set<std::string> stuck;    // inside an operation
+    std::set<std::string> waiting;  // for a GPU, or for one of those
+    bool on_other_processes = false;
+    for (const auto& [index, queue] : queues_) {
+      const Task* task = queue.running;
+      const auto* collective = task ? std::get_if<Collective>(&task->operation) : nullptr;
+      if (collective && collective->leaves_process) {
+        on_other_processes = true;
+      } else if (task) {
+        stuck.insert(fmt::format("{} (in {})", task->device->name(), task->traits.label));
+      } else if (!queue.worker->join_for(0)) {
+        waiting.insert(items_[queue.items.front()].task->device->name());
       }
     }
+    if (const std::lock_guard lock(failure_mutex_); failure_) mpi::abandon_job(failure_);
+    if (stuck.empty() && on_other_processes) {
+      if (quiet < 2 * stall_seconds) return;  // The process at fault knows more, so it goes first.
+      mpi::abandon_job(
+          fmt::format("the other processes have sent no gradients for {:.0f} s", quiet));
+    }
+    mpi::abandon_job(
+        fmt::format("{} made no progress for {:.0f} s; if it is only slow, raise --stall-timeout",
+                    fmt::join(stuck.empty() ? waiting : stuck, ", "), quiet));
   }
 
   Timeline result() const {
@@ -121,6 +140,13 @@ class Executor::Launch {
     Event* end = nullptr;
   };
 
+  void serve(Queue& queue, Stream& stream) {
+    guard([&] { issue(queue, stream); });
+    queue.worker->set_issued(INT_MAX);  // After a failure, nobody may wait for the rest.
+    stream.label(nullptr);
+    guard([&] { stream.synchronize(); });
+  }
+
   void issue(Queue& queue, Stream& stream) {
     if (timed_) {
       queue.delay = std::chrono::duration<double>(Clock::now() - launched_).count();
@@ -133,45 +159,20 @@ class Executor::Launch {
         stream.wait(*items_[other].end);
       }
       if (failed_) return;
-      if (interruption_ != nullptr && *interruption_ != 0) throw Interrupted("stopped by a signal");
+      if (executor_.interruption_ != nullptr && *executor_.interruption_ != 0)
+        throw Interrupted("stopped by a signal");
       const Item& item = items_[index];
       if (item.start) stream.record(*item.start);
       queue.running = item.task;
       stream.label(item.graph ? "graph" : item.task->traits.label);
       item.graph ? item.graph->launch(stream) : stream.run(item.task->operation);
       queue.running = nullptr;
-      ++tasks_issued_;
+      ++executor_.tasks_issued_;
       if (item.end) {
         stream.record(*item.end);
         queue.worker->set_issued(item.count);
       }
     }
-  }
-
-  void report_stall(double quiet, double stall_seconds) const {
-    std::set<std::string> stuck;    // inside an operation
-    std::set<std::string> waiting;  // for a GPU, or for one of those
-    bool on_other_processes = false;
-    for (const auto& [index, queue] : queues_) {
-      const Task* task = queue.running;
-      const auto* collective = task ? std::get_if<Collective>(&task->operation) : nullptr;
-      if (collective && collective->leaves_process) {
-        on_other_processes = true;
-      } else if (task) {
-        stuck.insert(fmt::format("{} (in {})", task->device->name(), task->traits.label));
-      } else if (!queue.worker->join_for(0)) {
-        waiting.insert(items_[queue.items.front()].task->device->name());
-      }
-    }
-    if (const std::lock_guard lock(failure_mutex_); failure_) mpi::abandon_job(failure_);
-    if (stuck.empty() && on_other_processes) {
-      if (quiet < 2 * stall_seconds) return;  // The process at fault knows more, so it goes first.
-      mpi::abandon_job(
-          fmt::format("the other processes have sent no gradients for {:.0f} s", quiet));
-    }
-    mpi::abandon_job(
-        fmt::format("{} made no progress for {:.0f} s; if it is only slow, raise --stall-timeout",
-                    fmt::join(stuck.empty() ? waiting : stuck, ", "), quiet));
   }
 
   void guard(const auto& work) {
@@ -183,13 +184,12 @@ class Executor::Launch {
     }
   }
 
+  Executor& executor_;
   const std::vector<std::vector<int>>& waits_;
   std::vector<Item> items_;
   std::map<int, Queue> queues_;  // by stream
   bool timed_;
-  const std::atomic<int>* interruption_;
   Clock::time_point launched_ = Clock::now();
-  std::atomic<int64_t> tasks_issued_ = 0;
   std::atomic<bool> failed_ = false;
   mutable std::mutex failure_mutex_;
   std::exception_ptr failure_;  // the first
@@ -198,19 +198,45 @@ class Executor::Launch {
 Executor::Executor(double stall_seconds) : stall_seconds_(stall_seconds) {}
 
 Executor::~Executor() {
-  if (launch_) launch_->join(stall_seconds_);
+  if (launch_) launch_->join();
 }
 
-Worker& Executor::worker_of(const Task& task) {
-  std::unique_ptr<Worker>& worker = workers_[task.stream()];
-  if (!worker) worker = std::make_unique<Worker>(*task.device, task.lane);
+Worker& Executor::worker_of(Device& device, Lane lane) {
+  std::unique_ptr<Worker>& worker = workers_[{device.index(), lane}];
+  if (!worker) worker = std::make_unique<Worker>(device, lane);
   return *worker;
+}
+
+void Executor::start(const Schedule& schedule, const Replay* replay, bool timed) {
+  const std::lock_guard lock(launch_mutex_);
+  launch_ = std::make_unique<Launch>(*this, schedule, replay, timed);
+  launch_->start();
+}
+
+// Time is counted in ticks, so that a process that was suspended does not think itself stalled.
+void Executor::join(Worker& worker) {
+  constexpr double kTick = 0.25;
+  int64_t seen = -1;
+  for (double quiet = 0; !worker.join_for(kTick);) {
+    if (host_ != nullptr && host_->is_this_thread()) continue;  // call_on's caller is watching.
+    const std::lock_guard lock(launch_mutex_);
+    quiet = launch_ && tasks_issued_ == seen ? quiet + kTick : 0;
+    seen = tasks_issued_;
+    if (launch_ && quiet >= stall_seconds_) launch_->report_stall(quiet, stall_seconds_);
+  }
+}
+
+void Executor::call_on(Device& cpu, const std::function<void()>& work) {
+  std::packaged_task<void()> task(work);
+  host_ = &worker_of(cpu, Lane::kCompute);
+  host_->start([&](Stream&) { task(); });
+  join(*host_);
+  task.get_future().get();
 }
 
 void Executor::launch(Schedule& schedule, bool timed) {
   bind_addresses(schedule);
-  launch_ = std::make_unique<Launch>(*this, schedule, nullptr, timed);
-  launch_->start();
+  start(schedule, nullptr, timed);
 }
 
 void Executor::allow_graphs(Backend& backend, int64_t bytes) {
@@ -220,21 +246,23 @@ void Executor::allow_graphs(Backend& backend, int64_t bytes) {
 void Executor::replay(Schedule& schedule) {
   if (!graphs_) return launch(schedule);
   bind_addresses(schedule);
-  const Replay* replay = graphs_->find(
-      schedule, [&](const Task& task) -> Stream& { return worker_of(task).stream(); });
-  launch_ = std::make_unique<Launch>(*this, schedule, replay, /*timed=*/false);
+  const Replay* replay = graphs_->find(schedule, [&](const Task& task) -> Stream& {
+    return worker_of(*task.device, task.lane).stream();
+  });
   if (replay) {
     graphs_->stage_uploads(schedule);
     replayed_ = &schedule;
     ++replay_count_;
   }
-  launch_->start();
+  start(schedule, replay, /*timed=*/false);
 }
 
 Timeline Executor::finish() {
+  launch_->join();
+  std::unique_lock lock(launch_mutex_);
   const std::unique_ptr<Launch> launch = std::exchange(launch_, nullptr);
+  lock.unlock();
   const Schedule* replayed = std::exchange(replayed_, nullptr);
-  launch->join(stall_seconds_);
   Timeline timeline = launch->result();
   if (replayed) graphs_->deliver_downloads(*replayed);
   return timeline;

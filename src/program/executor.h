@@ -3,8 +3,10 @@
 
 #include <atomic>
 #include <cmath>
+#include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 
 #include "src/program/replay.h"
@@ -39,6 +41,10 @@ class Executor {
   // Schedules and runs a program. Keep the result for as long as its downloads are read.
   Schedule run(Program program);
 
+  // Calls `work`, which runs programs, on the thread of a CPU device's stream, while this thread
+  // watches for stalls. That spares each program two hand-overs, which take as long as a small one.
+  void call_on(Device& cpu, const std::function<void()>& work);
+
   // While this points to a signal that is not 0, work ends at its next task, with Interrupted. Only
   // for programs that have no collectives and change no weights.
   void interrupt_on(const std::atomic<int>* signal) { interruption_ = signal; }
@@ -46,16 +52,21 @@ class Executor {
  private:
   class Launch;
 
-  Worker& worker_of(const Task& task);
+  Worker& worker_of(Device& device, Lane lane);
+  void start(const Schedule& schedule, const Replay* replay, bool timed);
+  void join(Worker& worker);
 
   double stall_seconds_;
   const std::atomic<int>* interruption_ = nullptr;
-  std::map<int, std::unique_ptr<Worker>> workers_;  // by stream, made on first use
+  std::map<std::pair<int, Lane>, std::unique_ptr<Worker>> workers_;  // by device; made on first use
+  Worker* host_ = nullptr;                                           // of the latest call_on
+  std::atomic<int64_t> tasks_issued_ = 0;
   ScheduleCache schedules_;
   std::optional<ReplayCache> graphs_;
   const Schedule* replayed_ = nullptr;  // while it runs
   int64_t replay_count_ = 0;
   std::unique_ptr<Launch> launch_;
+  std::mutex launch_mutex_;  // against the thread that watches
 };
 
 }  // namespace nmt

@@ -4,17 +4,17 @@
 
 namespace nmt {
 
-void Worker::announce(const auto& change) {
+void Worker::announce(std::condition_variable& signal, const auto& change) {
   {
     const std::lock_guard lock(mutex_);
     change();
   }
-  changed_.notify_all();
+  signal.notify_all();
 }
 
-void Worker::await(const auto& condition) {
+void Worker::await(std::condition_variable& signal, const auto& condition) {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, condition);
+  signal.wait(lock, condition);
 }
 
 Worker::Worker(Device& device, Lane lane) : device_(device) {
@@ -40,30 +40,30 @@ Worker::Worker(Device& device, Lane lane) : device_(device) {
 }
 
 Worker::~Worker() {
-  announce([&] { quitting_ = true; });
+  announce(job_changed_, [&] { quitting_ = true; });
   thread_.join();
 }
 
 void Worker::serve(Stream& stream) {
   for (;;) {
     bool has_job = false;
-    await([&] {
+    await(job_changed_, [&] {
       has_job = job_ != nullptr;
       return has_job || quitting_;
     });
     if (!has_job) return;
     job_(stream);
-    announce([&] { job_ = nullptr; });
+    announce(job_changed_, [&] { job_ = nullptr; });
   }
 }
 
 void Worker::start(std::function<void(Stream&)> job) {
-  announce([&] { job_ = std::move(job); });
+  announce(job_changed_, [&] { job_ = std::move(job); });
 }
 
 bool Worker::join_for(double seconds) {
   std::unique_lock lock(mutex_);
-  return changed_.wait_for(lock, std::chrono::duration<double>(seconds), [&] { return !job_; });
+  return job_changed_.wait_for(lock, std::chrono::duration<double>(seconds), [&] { return !job_; });
 }
 
 Event* Worker::event(size_t index, bool timed) {
@@ -73,11 +73,11 @@ Event* Worker::event(size_t index, bool timed) {
 }
 
 void Worker::set_issued(int count) {
-  announce([&] { issued_ = count; });
+  announce(issued_changed_, [&] { issued_ = count; });
 }
 
 void Worker::await_issued(int count) {
-  await([&] { return issued_ >= count; });
+  await(issued_changed_, [&] { return issued_ >= count; });
 }
 
 }  // namespace nmt

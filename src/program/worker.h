@@ -22,8 +22,9 @@ class Worker {
   // Runs the job, which must not throw, on the worker's thread.
   void start(std::function<void(Stream&)> job);
   bool join_for(double seconds);  // whether the job has ended
+  bool is_this_thread() const { return thread_.get_id() == std::this_thread::get_id(); }
 
-  Stream& stream() const { return *stream_; }  // for a capture, while it has no job
+  Stream& stream() const { return *stream_; }  // for its own thread, or while it has no job
 
   // The stream's event number `index`. Events are made on demand and used again by later programs.
   Event* event(size_t index, bool timed);
@@ -34,15 +35,15 @@ class Worker {
   void await_issued(int count);
 
  private:
-  void announce(const auto& change);
-  void await(const auto& condition);
+  void announce(std::condition_variable& signal, const auto& change);
+  void await(std::condition_variable& signal, const auto& condition);
   void serve(Stream& stream);
 
   Device& device_;
   Stream* stream_ = nullptr;
   std::vector<std::unique_ptr<Event>> events_, timed_events_;
   std::mutex mutex_;
-  std::condition_variable changed_;
+  std::condition_variable job_changed_, issued_changed_;
   std::function<void(Stream&)> job_;
   int issued_ = 0;
   bool quitting_ = false;
