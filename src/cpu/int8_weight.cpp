@@ -98,7 +98,6 @@ class Int8Weight final : public PackedWeight {
     scales_ = reinterpret_cast<float*>(room + panels_ * panel_bytes_);
     zero_sums_ = reinterpret_cast<int32_t*>(scales_ + cols_);
     for_each_share(panels_ > 1, [&](int share, int shares) {
-      omp_set_num_threads(1);  // For oneDNN, until the loop ends.
       const Range own = Range{0, panels_}.part(share, shares);
       for (int64_t panel = own.begin; panel < own.end; ++panel) pack_panel(weight, panel);
     });

@@ -62,17 +62,26 @@ inline float* aligned_room(std::vector<float>& room, int64_t floats) {
 }
 
 // Calls body(share, shares), with a share for each of the device's threads, however many are awake.
+// oneDNN gets no further threads in it.
 void for_each_share(bool worth_waking, const auto& body) {
-  const int shares = worth_waking ? omp_get_max_threads() : 1;
+  const int threads = omp_get_max_threads();
+  const int shares = worth_waking ? threads : 1;
   std::exception_ptr failure;  // One that left the parallel region would end the process.
-#pragma omp parallel num_threads(std::min(shares, awake_threads))
-  for (int share = omp_get_thread_num(); share < shares; share += omp_get_num_threads()) {
+  const auto take_shares = [&](int first, int stride) {
+    omp_set_num_threads(1);
     try {
-      body(share, shares);
+      for (int share = first; share < shares; share += stride) body(share, shares);
     } catch (...) {
 #pragma omp critical
       failure = std::current_exception();
     }
+    omp_set_num_threads(threads);
+  };
+  if (const int awake = std::min(shares, awake_threads); awake > 1) {
+#pragma omp parallel num_threads(awake)
+    take_shares(omp_get_thread_num(), omp_get_num_threads());
+  } else {
+    take_shares(0, 1);  // Even a region of one thread makes system calls.
   }
   if (failure) std::rethrow_exception(failure);
 }

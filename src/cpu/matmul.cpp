@@ -113,7 +113,6 @@ void run(const Matmul& op) {
   const bool in_fp32 = op.left.type == DataType::kFloat32;
   if (!in_fp32 && has_bf16()) return MatmulPrimitive::multiply_once(op);
   for_each_share(op.out.size() * op.depth() >= kWorthWaking, [&](int share, int shares) {
-    omp_set_num_threads(1);  // For oneDNN, until the loop ends.
     const Matmul tile = tile_of(op, share, shares);
     const dnnl_status_t status = tile.out.size() == 0 ? dnnl_success
                                  : in_fp32            ? multiply(tile)

@@ -33,7 +33,7 @@ class DistinctRows {
 class PackedWeight {
  public:
   static constexpr int64_t kMostTileRows = 48;
-  static constexpr int64_t kTileCols = 256;
+  static constexpr int64_t kTileCols = 512;
 
   PackedWeight(const Tensor& weight, int64_t tile_rows)
       : cols_(weight.rows),
@@ -57,7 +57,6 @@ class PackedWeight {
   void for_each_piece(const Tensor& left, const auto& use) const {
     std::atomic<int64_t> untaken = 0;
     for_each_share(panels_ > 1 || left.rows >= 2 * kFewestRows, [&](int share, int shares) {
-      omp_set_num_threads(1);  // For oneDNN, until the loop ends.
       // Threads divide the rows as other operations do, so that those stay in one core's cache.
       // Many panels are instead taken as threads become free, since cores are seldom equally fast.
       const bool taking = panels_ >= int64_t{8} * shares && left.rows >= kFewestRows;
