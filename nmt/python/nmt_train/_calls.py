@@ -1,4 +1,4 @@
-"""Each call into the library has a thread of its own, while the caller waits in Python.
+"""Each call into the library runs on another thread, while the caller waits in Python.
 
 So Ctrl-C arrives as usual, without a signal handler of ours, and the caller's floating-point mode
 and OpenMP settings are never touched. A call whose device stalls is left behind, not the process.
@@ -36,9 +36,8 @@ class Call(Generic[Result]):
 
     def run(self, work: Callable[[], Result]) -> Result:
         """If the caller is interrupted, or a callback raises, the work is stopped first."""
-        thread = threading.Thread(target=self._serve, args=[work], name="nmt_train", daemon=True)
         try:
-            thread.start()
+            _idle_thread().put(lambda: self._serve(work))
             while callback := self._callbacks.get():
                 callback()
                 self._answered.release()
@@ -92,6 +91,23 @@ class Call(Generic[Result]):
 _running: dict[int, Call[Any]] = {}  # by thread
 _exiting = threading.Event()
 
+_Jobs = queue.SimpleQueue[Callable[[], None]]
+_idle: list[_Jobs] = []  # Starting a thread would add a tenth to the time of a short call.
+
+
+def _idle_thread() -> _Jobs:
+    with contextlib.suppress(IndexError):
+        return _idle.pop()
+    jobs = _Jobs()
+
+    def serve() -> None:
+        while True:
+            jobs.get()()
+            _idle.append(jobs)
+
+    threading.Thread(target=serve, name="nmt_train", daemon=True).start()
+    return jobs
+
 
 def _refuse() -> NoReturn:
     raise SystemExit  # This ends the calling thread in silence.
@@ -121,4 +137,5 @@ def _finish_calls() -> None:
 
 
 os.register_at_fork(after_in_child=_running.clear)
+os.register_at_fork(after_in_child=_idle.clear)
 _native.set_handlers(_log, _give_up)
