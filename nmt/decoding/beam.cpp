@@ -64,6 +64,7 @@ void Beam::advance(int32_t sentence, const Selection& selection, const Decoding&
     open_[i].attention_step = static_cast<int32_t>(attention_steps_.size()) - 1;
   }
   std::vector<Extension> extensions;
+  extensions.reserve(options_.beam_size);
   for (const auto [row, token, log_probability] : selection.choices(sentence)) {
     if (log_probability == -INFINITY) continue;
     const Open& open = open_[row - open_.front().row];
@@ -78,8 +79,11 @@ void Beam::advance(int32_t sentence, const Selection& selection, const Decoding&
   if (!options_.sampling) keep_best(extensions);
 
   std::vector<Open> next;
+  next.reserve(extensions.size());
   for (const Extension& extension : extensions) {
-    Open longer = *extension.open;
+    Open longer;
+    longer.ids.reserve(extension.open->ids.size() + 1);
+    longer = *extension.open;
     longer.ids.push_back(extension.token);
     longer.log_probability = extension.log_probability;
     if (extension.token == kEndId) {

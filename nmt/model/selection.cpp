@@ -96,6 +96,7 @@ Choices Selection::record_choices(Program& program, const SoftmaxWeights& weight
 
 std::vector<Choice> Selection::choices(int sentence) const {
   std::vector<Choice> found;
+  found.reserve(beam_size_);
   for (int32_t i = first_choices_[sentence]; i < first_choices_[sentence + 1]; ++i)
     found.push_back({rows_[i], tokens_[i], log_probabilities_[i]});
   return found;

@@ -5,34 +5,79 @@
 #include <span>
 
 #include "src/cpu/softmax.h"
+#include "src/device/float16.h"
 
 namespace nmt::cpu {
 namespace {
 
-struct Candidate {
-  uint32_t key = 0;  // sort_key(logit); zero in an empty place
-  int32_t column = 0;
-  float logit = 0;
-};
+// Larger for a larger logit, then for a lower column. Zero is an empty place.
+using Candidate = uint64_t;
 
-// `best` is sorted, the likeliest first, and has only earlier columns than these.
-void offer(std::span<Candidate> best, const float* logits, Range columns) {
-  constexpr int kBlock = 16;
-  for (int first = 0; first < columns.size(); first += kBlock) {
-    const int count = std::min<int>(kBlock, static_cast<int>(columns.size()) - first);
-    // A comparison of floats, which NaN passes, rules out most.
-    const float least = best.back().key == 0 ? NAN : best.back().logit;
-    uint32_t contenders = 0;  // a bit for each
-#pragma omp simd reduction(| : contenders)
-    for (int i = 0; i < count; ++i)
-      contenders |= static_cast<uint32_t>(!(logits[first + i] <= least)) << i;
-    for (; contenders != 0; contenders &= contenders - 1) {
-      const int i = first + std::countr_zero(contenders);
-      const uint32_t key = sort_key(logits[i]);
-      if (key <= best.back().key) continue;
-      size_t place = best.size() - 1;
-      for (; place > 0 && best[place - 1].key < key; --place) best[place] = best[place - 1];
-      best[place] = {key, static_cast<int32_t>(columns.begin + i), logits[i]};
+Candidate candidate(float logit, int64_t column) {
+  return Candidate{sort_key(logit)} << 32 | ~static_cast<uint32_t>(column);
+}
+int32_t column_of(Candidate one) { return static_cast<int32_t>(~one); }
+float logit_of(Candidate one) {  // NaN for an empty place
+  const auto key = static_cast<uint32_t>(one >> 32);
+  return float_of(key > INT32_MAX ? key & INT32_MAX : ~key);
+}
+
+// `best` is sorted, the likeliest first.
+void insert(std::span<Candidate> best, Candidate offered) {
+  if (offered < best.back()) return;
+  for (Candidate& place : best) {
+    const Candidate held = place;
+    place = std::max(held, offered);
+    offered = std::min(held, offered);
+  }
+}
+
+// A row's logits in one panel, filled up with -infinity. They are searched down the lanes.
+constexpr int kLanes = 16;
+using Panel = std::array<float, PackedWeight::kTileCols>;
+constexpr int kBlocks = PackedWeight::kTileCols / kLanes;
+static_assert(kBlocks <= 32, "a lane's contenders are the bits of one word");
+
+// A value that k of the logits reach, or NaN.
+float lower_bound(const Panel& logits, size_t k) {
+  if (k > kLanes) return NAN;
+  std::array<float, kLanes> maxima;
+#pragma omp simd
+  for (int i = 0; i < kLanes; ++i) {
+    float maximum = -INFINITY;
+#pragma GCC unroll 32
+    for (int block = 0; block < kBlocks; ++block)
+      maximum = std::max(maximum, logits[block * kLanes + i]);
+    maxima[i] = maximum;
+  }
+  float bound = -INFINITY;
+  for (const float maximum : maxima) {
+    unsigned reaching = 0;
+#pragma omp simd reduction(+ : reaching)
+    for (int i = 0; i < kLanes; ++i) reaching += maxima[i] >= maximum ? 1 : 0;
+    bound = std::max(bound, reaching >= k ? maximum : -INFINITY);
+  }
+  return bound;
+}
+
+void offer(std::span<Candidate> best, const Panel& logits, Range columns) {
+  // A comparison of floats, which NaN passes, rules out most.
+  const float least = best.back() == 0 ? lower_bound(logits, best.size()) : logit_of(best.back());
+  std::array<uint32_t, kLanes> contenders{};
+#pragma omp simd
+  for (int i = 0; i < kLanes; ++i) {
+#pragma GCC unroll 32
+    for (int block = 0; block < kBlocks; ++block)
+      contenders[i] |= static_cast<uint32_t>(!(logits[block * kLanes + i] < least)) << block;
+  }
+  uint32_t lanes = 0;
+#pragma omp simd reduction(| : lanes)
+  for (int i = 0; i < kLanes; ++i) lanes |= static_cast<uint32_t>(contenders[i] != 0) << i;
+  for (; lanes != 0; lanes &= lanes - 1) {
+    const int lane = std::countr_zero(lanes);
+    for (uint32_t blocks = contenders[lane]; blocks != 0; blocks &= blocks - 1) {
+      const int i = std::countr_zero(blocks) * kLanes + lane;
+      if (i < columns.size()) insert(best, candidate(logits[i], columns.begin + i));
     }
   }
 }
@@ -71,28 +116,28 @@ void fused_top_k(const TopK& op, const PackedWeight& weight) {
     find_statistics(logits, bias, count, found.data());
     const std::span<Candidate> best = best_of(share, row);
     // The maximum may miss a NaN, but the sum does not.
-    if (sort_key(found[kMaximum]) <= best.back().key && !std::isnan(found[kSumOfExp])) return;
-    float biased[PackedWeight::kTileCols];
+    if (found[kMaximum] < logit_of(best.back()) && !std::isnan(found[kSumOfExp])) return;
+    alignas(64) Panel biased;
 #pragma omp simd
     for (int64_t i = 0; i < count; ++i) biased[i] = logits[i] + bias[i];
-    op.block(row, biased, columns.begin, count);
+    std::fill(biased.begin() + count, biased.end(), -INFINITY);
+    op.block(row, biased.data(), columns.begin, count);
     offer(best, biased, columns);
   });
 
   parallel_for(rows, 8 * (panels + shares * k), [&](Range own) {
     std::vector<Statistics> parts(panels);
-    std::vector<Candidate> all(shares * k);
     for (int64_t row = own.begin; row < own.end; ++row) {
       for (int64_t panel = 0; panel < panels; ++panel)
         parts[panel] = statistics[panel * rows + row];
       std::ranges::copy(joined(parts), op.statistics.row(row));
-      for (int64_t share = 0; share < shares; ++share)
-        std::ranges::copy(best_of(share, row), &all[share * k]);
-      std::ranges::sort(all, [](const Candidate& a, const Candidate& b) {
-        return a.key != b.key ? a.key > b.key : a.column < b.column;
-      });
-      std::ranges::sort(all.begin(), all.begin() + k, {}, &Candidate::column);
-      for (int slot = 0; slot < k; ++slot) op.keep(row, slot, all[slot].column, all[slot].logit);
+      const std::span<Candidate> best = best_of(0, row);
+      for (int64_t share = 1; share < shares; ++share) {
+        for (const Candidate other : best_of(share, row)) insert(best, other);
+      }
+      std::ranges::sort(best, {}, column_of);
+      for (int slot = 0; slot < k; ++slot)
+        op.keep(row, slot, column_of(best[slot]), logit_of(best[slot]));
     }
   });
 }

@@ -52,6 +52,8 @@ DistinctRows::DistinctRows(const Tensor& matrix, Range rows)
     : begin_(rows.begin), next_(rows.size(), -1) {
   // Of places in `firsts`, by a hash of the first element. A collision only misses an equal pair.
   std::vector<int32_t> seen(std::bit_ceil<uint64_t>(8 * rows.size()), -1);
+  firsts.reserve(rows.size());
+  values.reserve(rows.size());
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const float* value = matrix.row(row);
     int32_t& place = seen[derive_key(0, bits_of(value[0])) & (seen.size() - 1)];

@@ -53,26 +53,29 @@ class PackedWeight {
   }
 
   // Calls use(share, row, panel, values), vectorised, for each row's part of each panel of the
-  // product. A share is a thread, which meets panels in rising order.
+  // product. A share is a thread.
   void for_each_piece(const Tensor& left, const auto& use) const {
     std::atomic<int64_t> untaken = 0;
     for_each_share(panels_ > 1 || left.rows >= 2 * kFewestRows, [&](int share, int shares) {
       // Threads divide the rows as other operations do, so that those stay in one core's cache.
       // Many panels are instead taken as threads become free, since cores are seldom equally fast.
-      const bool taking = panels_ >= int64_t{8} * shares && left.rows >= kFewestRows;
+      const bool taking = panels_ >= int64_t{4} * shares && left.rows >= kFewestRows;
       int down =
           taking ? 1 : static_cast<int>(std::clamp<int64_t>(left.rows / kFewestRows, 1, shares));
       while (shares % down != 0) --down;
       const int across = shares / down;
-      Range panels = taking ? Range{0, panels_} : Range{0, panels_}.part(share % across, across);
+      const Range panels =
+          taking ? Range{0, panels_} : Range{0, panels_}.part(share % across, across);
       if (panels.empty()) return;
-      const auto take = [&] { return taking ? untaken++ : panels.begin++; };
       const DistinctRows rows(left, Range{0, left.rows}.part(share / across, down));
       const float* inputs = prepare(rows.values);
+      const int64_t tiles = divide_up(rows.count(), tile_rows_);  // in a panel
 
-      alignas(64) float tile[kMostTileRows * kTileCols];
-      for (int64_t panel = take(); panel < panels.end; panel = take()) {
-        for (int64_t first = 0; first < rows.count(); first += tile_rows_) {
+      const auto visit = [&](Range numbers) {
+        alignas(64) float tile[kMostTileRows * kTileCols];
+        for (int64_t number = numbers.begin; number < numbers.end; ++number) {
+          const int64_t panel = number / tiles;
+          const int64_t first = number % tiles * tile_rows_;
           const Range own{first, std::min(first + tile_rows_, rows.count())};
           compute(inputs, own, panel, tile);
           vectorized(
@@ -84,6 +87,14 @@ class PackedWeight {
               },
               own);
         }
+      };
+      const Range all{panels.begin * tiles, panels.end * tiles};
+      if (!taking) return visit(all);
+      while (untaken < all.end) {
+        // The last panels go a tile at a time, so that the threads end together.
+        const int64_t count = all.end - untaken > shares * tiles ? tiles : 1;
+        const int64_t first = untaken.fetch_add(count);
+        visit({first, std::min(first + count, all.end)});
       }
     });
   }

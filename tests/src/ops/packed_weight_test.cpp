@@ -57,7 +57,7 @@ INSTANTIATE_TEST_SUITE_P(Kernels, Int8Weight,
 
 TEST_P(Int8Weight, GivesTheProductOfTheRoundedFactors) {
   for (const auto [rows, cols, depth] :
-       {std::array{1, 1, 1}, {5, 17, 7}, {9, 256, 64}, {48, 513, 3}, {107, 1030, 130}}) {
+       {std::array{1, 1, 1}, {5, 17, 7}, {9, 512, 64}, {48, 513, 3}, {107, 1030, 130}}) {
     for (const bool accumulate : {false, true}) {
       const Strided left(rows, depth, noise(1)), weight(cols, depth, noise(2));
       const Strided out(rows, cols, noise(3));
@@ -121,8 +121,11 @@ auto whole(uint64_t key) {
 
 TEST(FusedTopK, ChoosesAsTheSeparateStepsDo) {
   constexpr int kFirstId = 10;
-  for (const auto [rows, cols, k] :
-       {std::array{1, 1, 1}, {5, 700, 7}, {50, 513, cpu::kMostFusedCandidates}, {107, 9000, 3}}) {
+  for (const auto [rows, cols, k] : {std::array{1, 1, 1},
+                                     {5, 700, 7},
+                                     {50, 513, cpu::kMostFusedCandidates},
+                                     {107, 9000, 3},
+                                     {40, 1030, 16}}) {
     const Strided tokens(
         rows, 9, [](int64_t row, int64_t col) { return row == 4 ? NAN : whole(1)(row, col); });
     const Strided weight(cols, 9, whole(2)), bias(1, cols, whole(3));
