@@ -121,6 +121,34 @@ TEST_F(Programs, AStalledDeviceIsNamedAndEndsTheProcess) {
               "error: cpu:1 .in decoder.1. made no progress");
 }
 
+TEST_F(Programs, RunFromADevicesOwnThreadAndPassTheirFailureOn) {
+  Executor executor;
+  const auto there_and_back = [&] {
+    const Tensor sent = program.on(second, program.upload_floats(first, std::vector{3.0F}));
+    const auto result = program.download(program.on(first, sent));
+    const Schedule done = executor.run(std::exchange(program, {}));
+    EXPECT_THAT(result, ElementsAre(3));
+  };
+  const auto work = [&, caller = std::this_thread::get_id()] {
+    EXPECT_NE(std::this_thread::get_id(), caller);
+    there_and_back();
+    add_action(program.zeros(second, 1, 2), [] { throw Error("the cause"); });
+    executor.run(std::exchange(program, {}));
+  };
+  EXPECT_EQ(error_of<Error>([&] { executor.call_on(first, work); }), "the cause");
+  there_and_back();
+}
+
+TEST_F(Programs, AStallIsSeenFromOutsideADevicesOwnThread) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  program.traits.label = "decoder.1";
+  add_action(program.zeros(second, 1, 2),
+             [] { std::this_thread::sleep_for(std::chrono::hours(1)); });
+  Executor executor(/*stall_seconds=*/0.5);
+  EXPECT_EXIT(executor.call_on(first, [&] { executor.run(std::move(program)); }),
+              testing::ExitedWithCode(1), "error: cpu:1 .in decoder.1. made no progress");
+}
+
 TEST_F(Programs, AMicroBatchsValuesTravelToEachDeviceInOneUpload) {
   const auto ids = program.download<int32_t>(program.upload(first, std::vector{1, 2, 3}));
   const auto other = program.download(program.upload_floats(second, std::vector{4.0F}));
