@@ -9,8 +9,10 @@ import contextlib
 import logging
 import os
 import queue
+import sys
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from typing import Any, Generic, NoReturn, TypeVar
@@ -20,6 +22,24 @@ from . import _native
 Result = TypeVar("Result")
 
 logger = logging.getLogger("nmt_train")
+
+
+class CallThread:
+    """Runs jobs in order, and ends once this object is dropped and they are done."""
+
+    def __init__(self) -> None:
+        self._jobs = jobs = queue.SimpleQueue[Callable[[], None] | None]()
+
+        def serve() -> None:
+            while job := jobs.get():
+                job()
+                del job  # It may refer to this object's owner.
+
+        threading.Thread(target=serve, name="nmt_train", daemon=True).start()
+        weakref.finalize(self, jobs.put, None).atexit = False  # Exit handlers may still call.
+
+    def submit(self, job: Callable[[], None]) -> None:
+        self._jobs.put(job)
 
 
 class Call(Generic[Result]):
@@ -34,10 +54,12 @@ class Call(Generic[Result]):
         self._callbacks: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
         self._answered = threading.Semaphore(0)
 
-    def run(self, work: Callable[[], Result]) -> Result:
+    def run(self, work: Callable[[], Result], thread: CallThread | None = None) -> Result:
         """If the caller is interrupted, or a callback raises, the work is stopped first."""
+        if sys.is_finalizing():
+            raise RuntimeError("Python is shutting down; make this call earlier, or from atexit")
         try:
-            _idle_thread().put(lambda: self._serve(work))
+            (thread or CallThread()).submit(lambda: self._serve(work))
             while callback := self._callbacks.get():
                 callback()
                 self._answered.release()
@@ -91,23 +113,6 @@ class Call(Generic[Result]):
 _running: dict[int, Call[Any]] = {}  # by thread
 _exiting = threading.Event()
 
-_Jobs = queue.SimpleQueue[Callable[[], None]]
-_idle: list[_Jobs] = []  # Starting a thread would add a tenth to the time of a short call.
-
-
-def _idle_thread() -> _Jobs:
-    with contextlib.suppress(IndexError):
-        return _idle.pop()
-    jobs = _Jobs()
-
-    def serve() -> None:
-        while True:
-            jobs.get()()
-            _idle.append(jobs)
-
-    threading.Thread(target=serve, name="nmt_train", daemon=True).start()
-    return jobs
-
 
 def _refuse() -> NoReturn:
     raise SystemExit  # This ends the calling thread in silence.
@@ -137,5 +142,4 @@ def _finish_calls() -> None:
 
 
 os.register_at_fork(after_in_child=_running.clear)
-os.register_at_fork(after_in_child=_idle.clear)
 _native.set_handlers(_log, _give_up)

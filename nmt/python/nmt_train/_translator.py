@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from . import _native
 from ._arguments import Value, encoded_lines, option_words
-from ._calls import Call, Result
+from ._calls import Call, CallThread, Result
 
 
 class Translation(NamedTuple):
@@ -25,6 +25,7 @@ class Translator:
     def __init__(self, model: str | os.PathLike[str] | None = None, **options: Value) -> None:
         words = option_words({"model": model, **options})
         self._native = Call[_native.Translator]().run(lambda: _native.Translator(words))
+        self._thread = CallThread()  # Starting one for each call would add a tenth to a short one.
         self._process = os.getpid()
         self._lock = threading.Lock()
         self._latest: Call[Any] = Call()
@@ -65,4 +66,4 @@ class Translator:
             if self._latest.unfinished:
                 raise RuntimeError("an earlier call has not ended; wait, or make a new Translator")
             self._latest = call = Call[Result](self._native.request_stop)
-            return call.run(work)
+            return call.run(work, self._thread)

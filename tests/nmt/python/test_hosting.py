@@ -80,6 +80,32 @@ print(all(served.acquire() for _ in range(20)))
 """)
         self.assertEqual(printed, "True\n")
 
+    def test_no_thread_outlives_its_call_or_its_translator(self):
+        printed = self.script(f"""{USE}
+import threading
+del model
+for thread in set(threading.enumerate()) - {{threading.main_thread()}}:
+    thread.join(20)
+print(threading.active_count())
+""")
+        self.assertEqual(printed, "1\n")
+
+    def test_an_exit_handler_may_translate_and_a_later_call_raises(self):
+        printed = self.script("""
+import atexit
+atexit.register(lambda: print(model.translate(["a b"])))
+import nmt_train
+model = nmt_train.Translator(MODEL, **CPU)
+class Late:
+    def __del__(self, model=model):
+        try:
+            model.translate(["a b"])
+        except RuntimeError as error:
+            print(error)
+late = Late()
+""")
+        self.assertRegex(printed, r"\['A B'\]\nPython is shutting down")
+
     def test_a_forked_child_is_told_to_load_its_own(self):
         printed = self.script("""
 import nmt_train, os, warnings
