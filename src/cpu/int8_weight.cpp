@@ -151,8 +151,8 @@ class Int8Weight final : public PackedWeight {
     return kTileRows + round_up(kTileRows * depth_, 64) / 4;
   }
 
-  [[nodiscard]] const float* prepare(std::span<const float* const> rows) const override {
-    thread_local std::vector<float> room;
+  [[nodiscard]] const float* prepare(std::span<const float* const> rows,
+                                     std::vector<float>& room) const override {
     float* inputs = aligned_room(room, divide_up(std::ssize(rows), kTileRows) * block_floats());
     vectorized(
         [&](Range all) {

@@ -25,8 +25,8 @@ class Fp32Weight final : public PackedWeight {
   // Rows that lie a power of two apart would evict each other from the cache.
   [[nodiscard]] int64_t stride() const { return round_up(depth_, 32) + 16; }
 
-  [[nodiscard]] const float* prepare(std::span<const float* const> rows) const override {
-    thread_local std::vector<float> room;
+  [[nodiscard]] const float* prepare(std::span<const float* const> rows,
+                                     std::vector<float>& room) const override {
     float* inputs = aligned_room(room, std::ssize(rows) * stride());
     for (int64_t i = 0; i < std::ssize(rows); ++i)
       std::copy_n(rows[i], depth_, inputs + i * stride());
@@ -65,6 +65,29 @@ DistinctRows::DistinctRows(const Tensor& matrix, Range rows)
     firsts.push_back(row);
     values.push_back(value);
   }
+}
+
+std::span<std::vector<float>> PackedWeight::input_rooms(int shares) {
+  thread_local std::vector<std::vector<float>> rooms;
+  rooms.resize(shares);
+  return rooms;
+}
+
+// Shares divide the rows as other operations do, so that those stay in one core's cache, unless
+// there are many panels or few rows.
+void PackedWeight::begin_part(Part& part, const Tensor& left, int share, int shares,
+                              std::vector<float>& room) const {
+  const int64_t most_down = panels_ >= int64_t{4} * shares ? 1 : shares;
+  auto down = static_cast<int>(std::clamp<int64_t>(left.rows / kFewestRows, 1, most_down));
+  while (shares % down != 0) --down;
+  const int across = shares / down;
+  const Range panels = Range{0, panels_}.part(share % across, across);
+  if (panels.empty()) return;
+  part.rows.emplace(left, Range{0, left.rows}.part(share / across, down));
+  part.inputs = prepare(part.rows->values, room);
+  const int64_t tiles = divide_up(part.rows->count(), tile_rows_);
+  part.untaken = panels.begin * tiles;
+  part.end = panels.end * tiles;
 }
 
 void PackedWeight::multiply(const Matmul& op) const {

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <memory>
+#include <optional>
 #include <span>
 #include <utility>
 
@@ -55,29 +56,23 @@ class PackedWeight {
   // Calls use(share, row, panel, values), vectorised, for each row's part of each panel of the
   // product. A share is a thread.
   void for_each_piece(const Tensor& left, const auto& use) const {
-    std::atomic<int64_t> untaken = 0;
+    const int threads = omp_get_max_threads();
+    std::vector<Part> parts(threads);
+    const std::span<std::vector<float>> rooms = input_rooms(threads);
     for_each_share(panels_ > 1 || left.rows >= 2 * kFewestRows, [&](int share, int shares) {
-      // Threads divide the rows as other operations do, so that those stay in one core's cache.
-      // Many panels are instead taken as threads become free, since cores are seldom equally fast.
-      const bool taking = panels_ >= int64_t{4} * shares && left.rows >= kFewestRows;
-      int down =
-          taking ? 1 : static_cast<int>(std::clamp<int64_t>(left.rows / kFewestRows, 1, shares));
-      while (shares % down != 0) --down;
-      const int across = shares / down;
-      const Range panels =
-          taking ? Range{0, panels_} : Range{0, panels_}.part(share % across, across);
-      if (panels.empty()) return;
-      const DistinctRows rows(left, Range{0, left.rows}.part(share / across, down));
-      const float* inputs = prepare(rows.values);
-      const int64_t tiles = divide_up(rows.count(), tile_rows_);  // in a panel
-
-      const auto visit = [&](Range numbers) {
-        alignas(64) float tile[kMostTileRows * kTileCols];
-        for (int64_t number = numbers.begin; number < numbers.end; ++number) {
+      begin_part(parts[share], left, share, shares, rooms[share]);
+      // Cores are seldom equally fast, so one that is done helps the others.
+      for (int turn = 0; turn < (left.rows >= kFewestRows ? shares : 1); ++turn) {
+        Part& part = parts[(share + turn) % shares];
+        const int64_t end = part.end;
+        for (int64_t number = 0; end > 0 && (number = part.untaken++) < end;) {
+          const DistinctRows& rows = *part.rows;
+          const int64_t tiles = divide_up(rows.count(), tile_rows_);  // in a panel
           const int64_t panel = number / tiles;
           const int64_t first = number % tiles * tile_rows_;
           const Range own{first, std::min(first + tile_rows_, rows.count())};
-          compute(inputs, own, panel, tile);
+          alignas(64) float tile[kMostTileRows * kTileCols];
+          compute(part.inputs, own, panel, tile);
           vectorized(
               [&, width = columns_of(panel).size()](Range all) {
                 for (int64_t i = all.begin; i < all.end; ++i) {
@@ -87,14 +82,6 @@ class PackedWeight {
               },
               own);
         }
-      };
-      const Range all{panels.begin * tiles, panels.end * tiles};
-      if (!taking) return visit(all);
-      while (untaken < all.end) {
-        // The last panels go a tile at a time, so that the threads end together.
-        const int64_t count = all.end - untaken > shares * tiles ? tiles : 1;
-        const int64_t first = untaken.fetch_add(count);
-        visit({first, std::min(first + count, all.end)});
       }
     });
   }
@@ -102,8 +89,9 @@ class PackedWeight {
   void multiply(const Matmul& op) const;
 
  protected:
-  // Copies a left factor's rows into the form that compute() reads, until this thread's next call.
-  [[nodiscard]] virtual const float* prepare(std::span<const float* const> rows) const = 0;
+  // Copies a left factor's rows into the form that compute() reads.
+  [[nodiscard]] virtual const float* prepare(std::span<const float* const> rows,
+                                             std::vector<float>& room) const = 0;
   // The tile's rows follow each other without gaps.
   virtual void compute(const float* inputs, Range rows, int64_t panel, float* tile) const = 0;
 
@@ -112,6 +100,18 @@ class PackedWeight {
 
  private:
   static constexpr int64_t kFewestRows = 32;  // for which it pays a thread to read all the weight
+
+  // The tiles that one share starts with, numbered down each panel in turn.
+  struct alignas(64) Part {
+    std::optional<DistinctRows> rows;
+    const float* inputs = nullptr;
+    std::atomic<int64_t> untaken = 0;
+    std::atomic<int64_t> end = 0;  // zero until the rest is set
+  };
+
+  static std::span<std::vector<float>> input_rooms(int shares);
+  void begin_part(Part& part, const Tensor& left, int share, int shares,
+                  std::vector<float>& room) const;
 
   int64_t tile_rows_;
 };

@@ -119,6 +119,24 @@ auto whole(uint64_t key) {
   };
 }
 
+TEST(PackedWeight, AddsEachElementOnceHoweverThreadsShareTheTiles) {
+  const int usual = omp_get_max_threads();
+  for (const auto [threads, rows, cols] :
+       {std::array{2, 300, 1030}, {2, 107, 4100}, {3, 70, 1600}, {8, 300, 600}, {8, 5, 1030}}) {
+    const Strided left(rows, 9, whole(1)), weight(cols, 9, whole(2));
+    const Strided found(rows, cols, whole(3)), expected(rows, cols, whole(3));
+    cpu::run(Matmul{expected.view, left.view, weight.view, false, true, true});
+    const auto packed = cpu::fp32_weight(weight.view);
+    std::vector<float> room;
+    packed->pack(weight.view,
+                 reinterpret_cast<std::byte*>(cpu::aligned_room(room, packed->bytes() / 4)));
+    omp_set_num_threads(threads);
+    packed->multiply({found.view, left.view, weight.view, false, true, true});
+    omp_set_num_threads(usual);
+    EXPECT_TRUE(found.values == expected.values) << threads << " threads, " << rows << " rows";
+  }
+}
+
 TEST(FusedTopK, ChoosesAsTheSeparateStepsDo) {
   constexpr int kFirstId = 10;
   for (const auto [rows, cols, k] : {std::array{1, 1, 1},
