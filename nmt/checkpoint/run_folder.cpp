@@ -124,6 +124,10 @@ void create_whole(const Path& folder, const std::function<void(const Path&)>& fi
 }
 
 SavedModel open_model(const Path& path) {
+  if (fs::is_regular_file(path)) {
+    throw InputError("{} is a file; name the folder of a run, a checkpoint or an exported model",
+                     path.string());
+  }
   if (!fs::is_directory(path)) throw InputError("there is no model folder {}", path.string());
   if (holds_model(path)) return SavedModel::open(path);
   std::vector<Path> folders = saved_folders(path);

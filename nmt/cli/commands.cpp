@@ -39,7 +39,8 @@ constexpr CommandInfo kCommands[] = {
     {"plan", plan_command, "Place a model on present or described hardware, without running it",
      "--hardware 8xa100-80gb --num-layers 4 --hidden-size 1024 \\\n"
      "    --vocab-size 32000 --batch-size 1024"},
-    {"bench", bench_command, "Measure tokens/s of real training steps on random ids",
+    {"bench", bench_command,
+     "Measure tokens/s of real training steps on random ids, or decoding with --decode",
      "--num-layers 4 --hidden-size 512 --vocab-size 32000 --scaling"},
     {"bench --decode", bench_decoding_command,
      "Measure a trained model's sentences/s, and one sentence's latency",

@@ -128,6 +128,7 @@ TEST_F(Decode, EveryFailureHasItsStatusAndCause) {
       {"bench --decode --model run --input /dev/null", 2, "has no text"},
       {"plan --precision int8", 2, "only for decoding"},
       {"translate --model nowhere", 2, "no model folder nowhere"},
+      {"translate --model valid.src", 2, "valid.src is a file; name the folder"},
       {"translate --model .", 2, "holds neither"},
       {with_model("translate", "--input nowhere"), 2, "cannot read nowhere"},
       {with_model("translate", "--n-best 3 --beam-size 2"), 2, "--beam-size of at least 3"},
