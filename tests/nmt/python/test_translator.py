@@ -55,7 +55,9 @@ class TranslatorTest(PackageTest):
     def test_a_calls_attention_maps_count_from_zero(self):
         self.model.translate(SOURCES)
         self.model.translate(["a"], attention_output="maps")
-        self.assertCountEqual([path.name for path in Path("maps").iterdir()], ["000000.json", "000000.svg"])
+        self.assertCountEqual(
+            [path.name for path in Path("maps").iterdir()], ["000000.json", "000000.svg"]
+        )
 
     def test_replies_to_the_last_turn(self):
         self.assertEqual(self.model.reply(["c d", "a b"]), "A B")
