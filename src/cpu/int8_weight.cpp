@@ -19,9 +19,12 @@ constexpr int64_t kTileRows = 32;  // AMX takes twice as long for any more.
 constexpr int64_t kTileCols = PackedWeight::kTileCols;
 constexpr int kInputZero = 128;  // The instructions want one factor unsigned.
 
-// oneDNN generates code for each shape, so tiles have few heights. None has five rows, which the
-// AVX-512 convolution of oneDNN 2.6 gets wrong if there are over 64 columns.
-int64_t padded_rows(int64_t rows) { return rows == 5 ? 6 : rows <= 8 ? rows : round_up(rows, 8); }
+// oneDNN generates code for each shape, so tiles have few heights.
+int64_t padded_rows(int64_t rows, Int8Kernel kernel) {
+  // The AVX-512 convolution of oneDNN 2.6 gets five rows wrong if there are over 64 columns.
+  if (rows == 5 && kernel == Int8Kernel::kConvolution && vector_lanes() == 16) return 6;
+  return rows <= 8 ? rows : round_up(rows, 8);
+}
 
 // Stores round(values / scale) + zero, and returns the scale. That is NaN if any value is.
 template <class Byte>
@@ -171,7 +174,7 @@ class Int8Weight final : public PackedWeight {
   void compute(const float* inputs, Range rows, int64_t panel, float* tile) const override {
     thread_local std::vector<float> scratch;
     const float* block = inputs + rows.begin / kTileRows * block_floats();
-    Call& call = call_for(padded_rows(rows.size()), panel);
+    Call& call = call_for(padded_rows(rows.size(), kernel_), panel);
     call.arguments[DNNL_ARG_SRC].set_data_handle(const_cast<float*>(block + kTileRows));
     call.arguments[DNNL_ARG_WEIGHTS].set_data_handle(room_ + panel * panel_bytes_);
     call.arguments[DNNL_ARG_DST].set_data_handle(tile);
