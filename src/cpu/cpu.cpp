@@ -13,6 +13,7 @@
 
 #include "src/base/range.h"
 #include "src/base/units.h"
+#include "src/cpu/crew.h"
 #include "src/cpu/host.h"
 #include "src/cpu/kernels.h"
 #include "src/cpu/team.h"
@@ -53,6 +54,12 @@ class CpuStream final : public Stream {
     }
     if (team_) team_->adapt();
     dispatch(operation, packed_);
+  }
+
+  // Products with weights that are not packed need oneDNN's own threads.
+  void take_program(const std::function<void()>& issue) override {
+    if (packed_.empty() || omp_get_max_threads() == 1) return issue();
+    Crew::stand_by(std::min(omp_get_max_threads(), awake_threads), issue);
   }
 
   void record(Event& event) override {

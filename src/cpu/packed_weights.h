@@ -19,6 +19,7 @@ class PackedWeights {
   // As Backend::pack_weights.
   void add(std::span<const Tensor> weights, Precision precision, const Backend::Allocate& allocate);
 
+  [[nodiscard]] bool empty() const { return entries_.empty(); }
   // The weight's copy, or null. The first call packs it, on the device's threads.
   const PackedWeight* find(const Tensor& weight);
 

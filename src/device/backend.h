@@ -37,6 +37,8 @@ class Stream {
   // another device's memory. A Collective goes to its communicator, which may call this stream in
   // turn, so hold no lock across it.
   virtual void run(const Operation& operation) = 0;
+  // Calls `issue`, which gives this stream all its part of one program.
+  virtual void take_program(const std::function<void()>& issue) { issue(); }
   // The event is one of this stream's device.
   virtual void record(Event& event) = 0;
   // The event may be another device's. Its `record` call has already returned.

@@ -141,7 +141,7 @@ class Executor::Launch {
   };
 
   void serve(Queue& queue, Stream& stream) {
-    guard([&] { issue(queue, stream); });
+    guard([&] { stream.take_program([&] { issue(queue, stream); }); });
     queue.worker->set_issued(INT_MAX);  // After a failure, nobody may wait for the rest.
     stream.label(nullptr);
     guard([&] { stream.synchronize(); });

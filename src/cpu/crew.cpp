@@ -1,0 +1,67 @@
+#include "src/cpu/crew.h"
+
+#include <omp.h>
+
+#include <exception>
+
+namespace nmt::cpu {
+namespace {
+
+// Spins for some tenths of a millisecond, then sleeps.
+void await(const std::atomic<uint32_t>& counter, uint32_t wanted) {
+  constexpr int kSpins = 1 << 14;
+  int spins = 0;
+  for (uint32_t seen = 0; (seen = counter) != wanted;) {
+    if (++spins > kSpins) counter.wait(seen);
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#endif
+  }
+}
+
+}  // namespace
+
+void Crew::stand_by(int threads, const std::function<void()>& work) {
+  Crew crew;
+  std::exception_ptr failure;  // One that left the parallel region would end the process.
+#pragma omp parallel num_threads(threads)
+  if (omp_get_thread_num() > 0) {
+    crew.serve(omp_get_thread_num(), omp_get_num_threads());
+  } else {
+    crew.members_ = omp_get_num_threads();
+    current_ = &crew;
+    try {
+      work();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    current_ = nullptr;
+    crew.post(nullptr, nullptr);
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+void Crew::run(const void* job, Call call) {
+  post(job, call);
+  call(job, 0, members_);
+  await(finished_, posted_ * (members_ - 1));
+}
+
+void Crew::post(const void* job, Call call) {
+  job_ = job;
+  call_ = call;
+  ++posted_;
+  posted_.notify_all();
+}
+
+void Crew::serve(int member, int members) {
+  for (uint32_t next = 1;; ++next) {
+    await(posted_, next);
+    if (job_ == nullptr) return;
+    call_(job_, member, members);
+    ++finished_;
+    finished_.notify_one();
+  }
+}
+
+}  // namespace nmt::cpu
