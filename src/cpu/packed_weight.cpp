@@ -48,15 +48,16 @@ class Fp32Weight final : public PackedWeight {
 
 }  // namespace
 
-DistinctRows::DistinctRows(const Tensor& matrix, Range rows)
-    : begin_(rows.begin), next_(rows.size(), -1) {
-  // Of places in `firsts`, by a hash of the first element. A collision only misses an equal pair.
-  std::vector<int32_t> seen(std::bit_ceil<uint64_t>(8 * rows.size()), -1);
-  firsts.reserve(rows.size());
-  values.reserve(rows.size());
+// A collision of hashes only misses an equal pair.
+void DistinctRows::find(const Tensor& matrix, Range rows) {
+  begin_ = rows.begin;
+  next_.assign(rows.size(), -1);
+  seen_.assign(std::bit_ceil<uint64_t>(8 * rows.size()), -1);
+  firsts.clear();
+  values.clear();
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const float* value = matrix.row(row);
-    int32_t& place = seen[derive_key(0, bits_of(value[0])) & (seen.size() - 1)];
+    int32_t& place = seen_[derive_key(0, bits_of(value[0])) & (seen_.size() - 1)];
     if (place >= 0 && std::memcmp(values[place], value, matrix.cols * sizeof(float)) == 0) {
       next_[row - begin_] = std::exchange(firsts[place], row);
       continue;
@@ -67,25 +68,26 @@ DistinctRows::DistinctRows(const Tensor& matrix, Range rows)
   }
 }
 
-std::span<std::vector<float>> PackedWeight::input_rooms(int shares) {
-  thread_local std::vector<std::vector<float>> rooms;
-  rooms.resize(shares);
-  return rooms;
+std::span<PackedWeight::Part> PackedWeight::empty_parts() {
+  thread_local std::vector<Part> parts;
+  const size_t threads = omp_get_max_threads();
+  if (parts.size() < threads) parts = std::vector<Part>(threads);
+  for (Part& part : parts) part.end = 0;
+  return parts;
 }
 
 // Shares divide the rows as other operations do, so that those stay in one core's cache, unless
 // there are many panels or few rows.
-void PackedWeight::begin_part(Part& part, const Tensor& left, int share, int shares,
-                              std::vector<float>& room) const {
-  const int64_t most_down = panels_ >= int64_t{4} * shares ? 1 : shares;
+void PackedWeight::begin_part(Part& part, const Tensor& left, int share, int shares) const {
+  const int64_t most_down = has_many_panels(shares) ? 1 : shares;
   auto down = static_cast<int>(std::clamp<int64_t>(left.rows / kFewestRows, 1, most_down));
   while (shares % down != 0) --down;
   const int across = shares / down;
   const Range panels = Range{0, panels_}.part(share % across, across);
   if (panels.empty()) return;
-  part.rows.emplace(left, Range{0, left.rows}.part(share / across, down));
-  part.inputs = prepare(part.rows->values, room);
-  const int64_t tiles = divide_up(part.rows->count(), tile_rows_);
+  part.rows.find(left, Range{0, left.rows}.part(share / across, down));
+  part.inputs = prepare(part.rows.values, part.room);
+  const int64_t tiles = divide_up(part.rows.count(), tile_rows_);
   part.untaken = panels.begin * tiles;
   part.end = panels.end * tiles;
 }

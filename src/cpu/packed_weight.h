@@ -3,7 +3,6 @@
 
 #include <atomic>
 #include <memory>
-#include <optional>
 #include <span>
 #include <utility>
 
@@ -15,7 +14,7 @@ namespace nmt::cpu {
 // Equal rows are multiplied once. In a beam, many hypotheses have one parent or one last token.
 class DistinctRows {
  public:
-  DistinctRows(const Tensor& matrix, Range rows);
+  void find(const Tensor& matrix, Range rows);
 
   [[nodiscard]] int64_t count() const { return std::ssize(firsts); }
   // -1 after the last.
@@ -25,8 +24,9 @@ class DistinctRows {
   std::vector<const float*> values;
 
  private:
-  int64_t begin_;
+  int64_t begin_ = 0;
   std::vector<int64_t> next_;
+  std::vector<int32_t> seen_;  // places in `firsts`, by a hash of the first element
 };
 
 // One thread computes a tile of the result, and uses it while it is in the cache. No element
@@ -39,7 +39,8 @@ class PackedWeight {
   PackedWeight(const Tensor& weight, int64_t tile_rows)
       : cols_(weight.rows),
         depth_(weight.cols),
-        panels_(divide_up(cols_, kTileCols)),
+        panel_cols_(std::min(kTileCols, round_up(divide_up(cols_, 2), kColumnGrain))),
+        panels_(divide_up(cols_, panel_cols_)),
         tile_rows_(tile_rows) {}
   virtual ~PackedWeight() = default;
 
@@ -47,26 +48,25 @@ class PackedWeight {
   // Copies the weight into `room`, which has that many bytes.
   virtual void pack(const Tensor& weight, std::byte* room) = 0;
 
-  // A panel is a column of tiles.
+  // A panel is a column of tiles. A narrow weight has two, so that threads can share a few rows.
   [[nodiscard]] int64_t panels() const { return panels_; }
   [[nodiscard]] Range columns_of(int64_t panel) const {
-    return {panel * kTileCols, std::min((panel + 1) * kTileCols, cols_)};
+    return {panel * panel_cols_, std::min((panel + 1) * panel_cols_, cols_)};
   }
 
   // Calls use(share, row, panel, values), vectorised, for each row's part of each panel of the
   // product. A share is a thread.
   void for_each_piece(const Tensor& left, const auto& use) const {
-    const int threads = omp_get_max_threads();
-    std::vector<Part> parts(threads);
-    const std::span<std::vector<float>> rooms = input_rooms(threads);
+    const std::span<Part> parts = empty_parts();
     for_each_share(panels_ > 1 || left.rows >= 2 * kFewestRows, [&](int share, int shares) {
-      begin_part(parts[share], left, share, shares, rooms[share]);
+      begin_part(parts[share], left, share, shares);
       // Cores are seldom equally fast, so one that is done helps the others.
-      for (int turn = 0; turn < (left.rows >= kFewestRows ? shares : 1); ++turn) {
+      const bool helps = left.rows >= kFewestRows || has_many_panels(shares);
+      for (int turn = 0; turn < (helps ? shares : 1); ++turn) {
         Part& part = parts[(share + turn) % shares];
         const int64_t end = part.end;
         for (int64_t number = 0; end > 0 && (number = part.untaken++) < end;) {
-          const DistinctRows& rows = *part.rows;
+          const DistinctRows& rows = part.rows;
           const int64_t tiles = divide_up(rows.count(), tile_rows_);  // in a panel
           const int64_t panel = number / tiles;
           const int64_t first = number % tiles * tile_rows_;
@@ -96,22 +96,25 @@ class PackedWeight {
   virtual void compute(const float* inputs, Range rows, int64_t panel, float* tile) const = 0;
 
   int64_t cols_, depth_;  // of the result, and of its sums
-  int64_t panels_;
+  int64_t panel_cols_, panels_;
 
  private:
   static constexpr int64_t kFewestRows = 32;  // for which it pays a thread to read all the weight
+  static constexpr int64_t kColumnGrain = 64;  // as PackedFactor needs
 
   // The tiles that one share starts with, numbered down each panel in turn.
   struct alignas(64) Part {
-    std::optional<DistinctRows> rows;
-    const float* inputs = nullptr;
+    DistinctRows rows;
+    std::vector<float> room;
+    const float* inputs = nullptr;  // in the room
     std::atomic<int64_t> untaken = 0;
     std::atomic<int64_t> end = 0;  // zero until the rest is set
   };
 
-  static std::span<std::vector<float>> input_rooms(int shares);
-  void begin_part(Part& part, const Tensor& left, int share, int shares,
-                  std::vector<float>& room) const;
+  [[nodiscard]] bool has_many_panels(int shares) const { return panels_ >= int64_t{4} * shares; }
+  // One for each thread. They keep their memory from product to product.
+  static std::span<Part> empty_parts();
+  void begin_part(Part& part, const Tensor& left, int share, int shares) const;
 
   int64_t tile_rows_;
 };
