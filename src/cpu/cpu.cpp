@@ -56,10 +56,10 @@ class CpuStream final : public Stream {
     dispatch(operation, packed_);
   }
 
-  // Products with weights that are not packed need oneDNN's own threads.
+  // Only a device that decodes has packed weights. Others may need oneDNN's own threads.
   void take_program(const std::function<void()>& issue) override {
-    if (packed_.empty() || omp_get_max_threads() == 1) return issue();
-    Crew::stand_by(std::min(omp_get_max_threads(), awake_threads), issue);
+    const int awake = std::min(omp_get_max_threads(), awake_threads);
+    packed_.empty() || awake == 1 ? issue() : Crew::stand_by(awake, issue);
   }
 
   void record(Event& event) override {

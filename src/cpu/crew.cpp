@@ -3,16 +3,18 @@
 #include <omp.h>
 
 #include <exception>
+#include <thread>
 
 namespace nmt::cpu {
 namespace {
 
-// Spins for some tenths of a millisecond, then sleeps.
+// Spins, then lets a member that shares this core have it, and at last sleeps.
 void await(const std::atomic<uint32_t>& counter, uint32_t wanted) {
-  constexpr int kSpins = 1 << 14;
-  int spins = 0;
-  for (uint32_t seen = 0; (seen = counter) != wanted;) {
-    if (++spins > kSpins) counter.wait(seen);
+  constexpr int kSpins = 256;
+  constexpr int kYields = 1024;
+  int tries = 0;
+  for (uint32_t seen = 0; (seen = counter) != wanted; ++tries) {
+    if (tries >= kSpins) tries < kSpins + kYields ? std::this_thread::yield() : counter.wait(seen);
 #ifdef __x86_64__
     __builtin_ia32_pause();
 #endif
@@ -23,11 +25,13 @@ void await(const std::atomic<uint32_t>& counter, uint32_t wanted) {
 
 void Crew::stand_by(int threads, const std::function<void()>& work) {
   Crew crew;
+  const int shares = omp_get_max_threads();
   std::exception_ptr failure;  // One that left the parallel region would end the process.
 #pragma omp parallel num_threads(threads)
   if (omp_get_thread_num() > 0) {
     crew.serve(omp_get_thread_num(), omp_get_num_threads());
   } else {
+    omp_set_num_threads(shares);  // A list in OMP_NUM_THREADS has another number for this level.
     crew.members_ = omp_get_num_threads();
     current_ = &crew;
     try {

@@ -99,7 +99,7 @@ class PackedWeight {
   int64_t panel_cols_, panels_;
 
  private:
-  static constexpr int64_t kFewestRows = 32;  // for which it pays a thread to read all the weight
+  static constexpr int64_t kFewestRows = 32;   // for which it pays a thread to read all the weight
   static constexpr int64_t kColumnGrain = 64;  // as PackedFactor needs
 
   // The tiles that one share starts with, numbered down each panel in turn.
