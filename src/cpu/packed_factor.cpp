@@ -9,8 +9,9 @@ namespace {
 // which leaves enough for the factors. A panel is the right factor's columns for one tile.
 constexpr int kTileRows = 6;
 constexpr int tile_vectors(int lanes) { return lanes == 16 ? 4 : 2; }
-constexpr int64_t kCachedTerms = 128;  // of a panel, which then stay in the first-level cache
-constexpr int64_t kPrefetchers = 4;    // tiles, which between them fetch the next such terms
+// Of a panel, which then stay in the first-level cache.
+constexpr int64_t cached_terms(int lanes) { return lanes == 16 ? 128 : 256; }
+constexpr int64_t kPrefetchers = 4;  // tiles, which between them fetch the next such terms
 
 int64_t panel_width() { return int64_t{tile_vectors(vector_lanes())} * vector_lanes(); }
 
@@ -112,12 +113,13 @@ void PackedFactor::multiply(const Matmul& op) const {
   });
 }
 
-void PackedFactor::multiply(const Operands& operands, Range columns) const {
+// Inlined into a caller's loop, the tile spills one of its sums with AVX2, which halves its speed.
+[[gnu::noinline]] void PackedFactor::multiply(const Operands& operands, Range columns) const {
   const auto body = [&]<int kLanes>(Range all, Lanes<kLanes>) {
     constexpr int64_t kWidth = int64_t{tile_vectors(kLanes)} * kLanes;
-    constexpr int64_t kBlock = kCachedTerms * kWidth;
+    constexpr int64_t kBlock = cached_terms(kLanes) * kWidth;
     for (int64_t col = all.begin; col < all.end; col += kWidth) {
-      for (int64_t term = 0; term < depth_; term += kCachedTerms) {
+      for (int64_t term = 0; term < depth_; term += cached_terms(kLanes)) {
         const float* terms = panels_ + col * depth_ + term * kWidth;
         for (int64_t row = 0; row < operands.rows; row += kTileRows) {
           const int64_t part = row / kTileRows % kPrefetchers;
@@ -125,7 +127,7 @@ void PackedFactor::multiply(const Operands& operands, Range columns) const {
                            .left_stride = operands.left_stride,
                            .panel = terms,
                            .upcoming = terms + kBlock + part * kBlock / kPrefetchers,
-                           .depth = std::min(kCachedTerms, depth_ - term),
+                           .depth = std::min(cached_terms(kLanes), depth_ - term),
                            .out = operands.out + row * operands.out_stride + col - all.begin,
                            .out_stride = operands.out_stride,
                            .rows = operands.rows - row,
