@@ -48,7 +48,8 @@ void compute(const Tile& tile) {
   for (int64_t term = 0; term < tile.depth; ++term, right += kVectors) {
     constexpr int kAhead = 16;  // terms
     constexpr int kLine = 16;   // floats
-    for (int i = 0; i < kWidth; i += kLine)
+    // The hardware keeps up with one line a term by itself.
+    for (int i = 0; kWidth > kLine && i < kWidth; i += kLine)
       __builtin_prefetch(tile.panel + (term + kAhead) * kWidth + i);
     __builtin_prefetch(tile.upcoming + term * (kWidth / kPrefetchers), 0, /*locality=*/2);
 #pragma GCC unroll 6
