@@ -33,13 +33,13 @@ void Crew::stand_by(int threads, const std::function<void()>& work) {
   } else {
     omp_set_num_threads(shares);  // A list in OMP_NUM_THREADS has another number for this level.
     crew.members_ = omp_get_num_threads();
-    current_ = &crew;
+    current = &crew;
     try {
       work();
     } catch (...) {
       failure = std::current_exception();
     }
-    current_ = nullptr;
+    current = nullptr;
     crew.post(nullptr, nullptr);
   }
   if (failure) std::rethrow_exception(failure);

@@ -14,7 +14,7 @@ class Crew {
   // further threads meanwhile.
   static void stand_by(int threads, const std::function<void()>& work);
   // The one that this thread leads, or null.
-  static Crew* current() { return current_; }
+  static inline thread_local Crew* current = nullptr;
 
   // Calls job(member, members) on every member, and waits for them. It must not throw.
   template <class Job>
@@ -30,8 +30,6 @@ class Crew {
   void run(const void* job, Call call);
   void post(const void* job, Call call);
   void serve(int member, int members);
-
-  static inline thread_local Crew* current_ = nullptr;
 
   // The leader writes the first cache line, and the others the second.
   alignas(64) std::atomic<uint32_t> posted_ = 0;  // jobs

@@ -78,8 +78,8 @@ void for_each_share(bool worth_waking, const auto& body) {
     }
     omp_set_num_threads(threads);
   };
-  if (Crew* crew = Crew::current(); crew != nullptr && shares > 1) {
-    crew->run(take_shares);
+  if (Crew::current != nullptr && shares > 1) {
+    Crew::current->run(take_shares);
   } else if (const int awake = std::min(shares, awake_threads); awake > 1) {
 #pragma omp parallel num_threads(awake)
     take_shares(omp_get_thread_num(), omp_get_num_threads());

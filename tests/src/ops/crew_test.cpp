@@ -14,7 +14,7 @@ void with_crew(int shares, int members, const std::function<void()>& work) {
   std::jthread([&] {
     omp_set_num_threads(shares);
     Crew::stand_by(members, work);
-    EXPECT_EQ(Crew::current(), nullptr);
+    EXPECT_EQ(Crew::current, nullptr);
   }).join();
 }
 
@@ -53,7 +53,7 @@ TEST(Crew, PassesOnAMembersFailure) {
     });
   };
   EXPECT_THROW(Crew::stand_by(2, fail_in_second_share), std::bad_alloc);
-  EXPECT_EQ(Crew::current(), nullptr);
+  EXPECT_EQ(Crew::current, nullptr);
 }
 
 }  // namespace
