@@ -1,5 +1,5 @@
 // Opening an OpenMP region takes about 2 us, as long as many of the loops that decode one sentence.
-// A crew keeps one region open for a whole program, and hands it a loop in a twentieth of that.
+// A crew keeps one region open for a whole program, and hands it each loop through a counter.
 #pragma once
 
 #include <atomic>
