@@ -13,7 +13,7 @@
 
 #include "src/base/range.h"
 #include "src/base/units.h"
-#include "src/cpu/crew.h"
+#include "src/cpu/parallel_region.h"
 #include "src/cpu/host.h"
 #include "src/cpu/kernels.h"
 #include "src/cpu/team.h"
@@ -59,7 +59,7 @@ class CpuStream final : public Stream {
   // Only a device that decodes has packed weights. Others may need oneDNN's own threads.
   void take_program(const std::function<void()>& issue) override {
     const int awake = std::min(omp_get_max_threads(), awake_threads);
-    packed_.empty() || awake == 1 ? issue() : Crew::stand_by(awake, issue);
+    packed_.empty() || awake == 1 ? issue() : ParallelRegion::keep_open(awake, issue);
   }
 
   void record(Event& event) override {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "src/base/range.h"
-#include "src/cpu/crew.h"
+#include "src/cpu/parallel_region.h"
 #include "src/cpu/team.h"
 #include "src/device/tensor.h"
 
@@ -78,8 +78,8 @@ void for_each_share(bool worth_waking, const auto& body) {
     }
     omp_set_num_threads(threads);
   };
-  if (Crew::current != nullptr && shares > 1) {
-    Crew::current->run(take_shares);
+  if (ParallelRegion::current != nullptr && shares > 1) {
+    ParallelRegion::current->run(take_shares);
   } else if (const int awake = std::min(shares, awake_threads); awake > 1) {
 #pragma omp parallel num_threads(awake)
     take_shares(omp_get_thread_num(), omp_get_num_threads());

@@ -1,4 +1,4 @@
-#include "src/cpu/crew.h"
+#include "src/cpu/parallel_region.h"
 
 #include <omp.h>
 
@@ -8,7 +8,7 @@
 namespace nmt::cpu {
 namespace {
 
-// Spins, then lets a member that shares this core have it, and at last sleeps.
+// Spins, then lets a thread that shares this core have it, and at last sleeps.
 void await(const std::atomic<uint32_t>& counter, uint32_t wanted) {
   constexpr int kSpins = 256;
   constexpr int kYields = 1024;
@@ -23,46 +23,46 @@ void await(const std::atomic<uint32_t>& counter, uint32_t wanted) {
 
 }  // namespace
 
-void Crew::stand_by(int threads, const std::function<void()>& work) {
-  Crew crew;
+void ParallelRegion::keep_open(int threads, const std::function<void()>& work) {
+  ParallelRegion region;
   const int shares = omp_get_max_threads();
   std::exception_ptr failure;  // One that left the parallel region would end the process.
 #pragma omp parallel num_threads(threads)
   if (omp_get_thread_num() > 0) {
-    crew.serve(omp_get_thread_num(), omp_get_num_threads());
+    region.serve(omp_get_thread_num(), omp_get_num_threads());
   } else {
     omp_set_num_threads(shares);  // A list in OMP_NUM_THREADS has another number for this level.
-    crew.members_ = omp_get_num_threads();
-    current = &crew;
+    region.threads_ = omp_get_num_threads();
+    current = &region;
     try {
       work();
     } catch (...) {
       failure = std::current_exception();
     }
     current = nullptr;
-    crew.post(nullptr, nullptr);
+    region.post(nullptr, nullptr);
   }
   if (failure) std::rethrow_exception(failure);
 }
 
-void Crew::run(const void* job, Call call) {
+void ParallelRegion::run(const void* job, Call call) {
   post(job, call);
-  call(job, 0, members_);
-  await(finished_, posted_ * (members_ - 1));
+  call(job, 0, threads_);
+  await(finished_, posted_ * (threads_ - 1));
 }
 
-void Crew::post(const void* job, Call call) {
+void ParallelRegion::post(const void* job, Call call) {
   job_ = job;
   call_ = call;
   ++posted_;
   posted_.notify_all();
 }
 
-void Crew::serve(int member, int members) {
+void ParallelRegion::serve(int thread, int threads) {
   for (uint32_t next = 1;; ++next) {
     await(posted_, next);
     if (job_ == nullptr) return;
-    call_(job_, member, members);
+    call_(job_, thread, threads);
     ++finished_;
     finished_.notify_one();
   }
