@@ -17,6 +17,21 @@ void add_scaled(float* out, float scale, const auto* in, int64_t count) {
   for (int64_t i = 0; i < count; ++i) out[i] += scale * in[i];
 }
 
+// Adds weights[r] times row r, in order. Four rows share a load and a store of `out`.
+void add_weighted(float* out, const float* weights, int rows, const auto* in, int64_t stride,
+                  int64_t count) {
+  constexpr int kGroup = 4;
+  for (; rows >= kGroup; rows -= kGroup, weights += kGroup, in += kGroup * stride) {
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) {
+      float sum = out[i];
+      for (int row = 0; row < kGroup; ++row) sum += weights[row] * in[row * stride + i];
+      out[i] = sum;
+    }
+  }
+  for (int row = 0; row < rows; ++row) add_scaled(out, weights[row], in + row * stride, count);
+}
+
 // Rows of fp32 sums, which are rounded once, when they are stored.
 class Sums {
  public:
@@ -67,12 +82,10 @@ void attend(const AttentionForward& op, int64_t row, Sums& context) {
   }
   std::fill(weights + length, weights + op.weights.cols, 0.0F);
 
+  for (int s = 0; s < length; ++s) weights[s] /= sum;
   context.reset(1, op.context.cols);
-  for (int s = 0; s < length; ++s) {
-    weights[s] /= sum;
-    add_scaled(context[0], weights[s], in.memory.row<T>(s * in.batch() + sentence),
-               op.context.cols);
-  }
+  add_weighted(context[0], weights, length, in.memory.row<T>(sentence),
+               in.batch() * in.memory.stride, op.context.cols);
   context.store(0, op.context.row<T>(row));
 }
 

@@ -8,17 +8,22 @@ namespace nmt::cpu {
 template <class Logit, class Bias>
 void find_statistics(const Logit* logits, const Bias* bias, int64_t count, float* statistics) {
   float maximum = -INFINITY;
-  float sum_of_logits = 0;
-#pragma omp simd reduction(max : maximum) reduction(+ : sum_of_logits)
+#pragma omp simd reduction(max : maximum)
   for (int64_t i = 0; i < count; ++i) {
     const float logit = logits[i] + bias[i];
     maximum = maximum > logit ? maximum : logit;
+  }
+  // A lower logit adds under 1e-13 to a sum of at least 1. However this rounds, it is within 64.
+  const float least = maximum - 32;
+  const float shift = maximum;
+  float sum_of_exp = 0;
+  float sum_of_logits = 0;
+#pragma omp simd reduction(+ : sum_of_exp, sum_of_logits)
+  for (int64_t i = 0; i < count; ++i) {
+    const float logit = logits[i] + bias[i];
+    sum_of_exp += math::exp_within_87((least > logit ? least : logit) - shift);
     sum_of_logits += logit;
   }
-  float sum_of_exp = 0;
-  const float shift = maximum;
-#pragma omp simd reduction(+ : sum_of_exp)
-  for (int64_t i = 0; i < count; ++i) sum_of_exp += math::exp(logits[i] + bias[i] - shift);
   statistics[kMaximum] = maximum;
   statistics[kSumOfExp] = sum_of_exp;
   statistics[kSumOfLogits] = sum_of_logits;

@@ -35,11 +35,9 @@ NMT_HOST_DEVICE float sigmoid(float x) {
 
 #else
 
-// The coefficients are minimax fits. With rounding, both functions are within 4e-7 of the true
-// value, relatively, and NaN passes through.
-template <class T = float>
-NMT_HOST_DEVICE float exp(float x) {
-  x = std::abs(x) > 87 ? std::copysign(87.0F, x) : x;
+// The coefficients are minimax fits. With rounding, exp and tanh are within 4e-7 of the true value,
+// relatively, and NaN passes through.
+NMT_HOST_DEVICE float exp_within_87(float x) {
   // Adding this leaves the nearest integer in the low bits, with the bias of an exponent.
   constexpr float kRounder = 0x1.8p23F + 127;
   const float rounded = x * 1.44269504F + kRounder;
@@ -47,6 +45,11 @@ NMT_HOST_DEVICE float exp(float x) {
   const float r = x - n * 0.693359375F + n * 2.12194440e-4F;  // x - n ln 2, in two exact parts
   const float series = 0.499992311F + r * (0.166671142F + r * (0.0418901481F + r * 8.31252243e-3F));
   return float_of(bits_of(rounded) << 23) * (1 + r * (1 + r * series));
+}
+
+template <class T = float>
+NMT_HOST_DEVICE float exp(float x) {
+  return exp_within_87(std::abs(x) > 87 ? std::copysign(87.0F, x) : x);
 }
 
 template <class T = float>
