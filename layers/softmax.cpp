@@ -149,7 +149,10 @@ SoftmaxLayer::Likeliest SoftmaxLayer::likeliest(const Tensor& tokens, int count,
                         .forced = offer.forced.slice_cols(range.begin, rows),
                         .statistics = statistics,
                         .tokens = weight ? block[k].tokens : Tensor{},
-                        .weight = weight.value});
+                        .weight = weight.value,
+                        .beams = weight && block.size() == 1
+                                     ? blocked.beams.slice_rows(range.begin, rows)
+                                     : Beams{}});
       if (!offer.found.ids) return;
       copy(offer.arrived.slice_rows(0, rows), found);
       copy(place, offer.arrived.slice_rows(0, rows));

@@ -53,10 +53,11 @@ class SoftmaxLayer {
   Loss loss(const Tensor& tokens, std::span<const int32_t> labels, const LossSettings& settings,
             const LoneLabels& lone = {});
 
-  // The tokens that a search may not choose; see TopK.
+  // What a search may not choose, or will not; see TopK.
   struct Blocked {
     std::span<const int32_t> ids;     // [N, B]
     std::span<const int32_t> forced;  // [N]
+    Beams beams;                      // optional, on the root
   };
 
   struct Likeliest {

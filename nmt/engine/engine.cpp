@@ -27,6 +27,19 @@ std::map<int, std::vector<Tensor>> product_weights(const Model& model) {
   return weights;
 }
 
+// The weights whose inputs are embeddings and nothing else.
+std::vector<Tensor> embedding_readers(const Model& model) {
+  std::vector<Tensor> weights;
+  for (const Replica& replica : model.replicas()) {
+    for (const auto* stack : {&replica.decoder, &replica.encoder, &replica.encoder_reverse}) {
+      if (stack->empty() || (stack == &replica.decoder && replica.input_feeding)) continue;
+      for (const RecurrentShard& shard : stack->front().shards)
+        weights.push_back(shard.weight_ih.value);
+    }
+  }
+  return weights;
+}
+
 }  // namespace
 
 int64_t graph_bytes(const Placement& placement) {
@@ -72,18 +85,22 @@ void Engine::reserve_planned_memory() {
 
 void Engine::pack_weights() {
   reset_workspaces();
-  for (const auto& [index, weights] : product_weights(model_)) {
-    Device& device = *devices_[index];
-    int64_t& peak = placement_.peak_bytes[index];
-    device.backend().pack_weights(weights, [&](int64_t bytes) -> std::byte* {
-      Pool& pool = device.pool();
-      if (peak + bytes > pool.limit() && device.spec().precision != Precision::kInt8)
-        return nullptr;
+  const auto allocator = [this](Device& device, bool required) {
+    return [this, &pool = device.pool(), &peak = placement_.peak_bytes[device.index()],
+            required](int64_t bytes) -> std::byte* {
+      if (peak + bytes > pool.limit() && !required) return nullptr;
       peak = std::min(peak + bytes, pool.limit());
       packed_weights_.push_back(pool.allocate(1, divide_up(bytes, sizeof(float))));
       return packed_weights_.back().tensor().buffer->address;
-    });
+    };
+  };
+  for (const auto& [index, weights] : product_weights(model_)) {
+    Device& device = *devices_[index];
+    device.backend().pack_weights(weights,
+                                  allocator(device, device.spec().precision == Precision::kInt8));
   }
+  for (const Tensor& weight : embedding_readers(model_))
+    weight.device().backend().cache_products(weight, allocator(weight.device(), false));
 }
 
 void Engine::reset_workspaces() {

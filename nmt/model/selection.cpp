@@ -67,13 +67,16 @@ Choices Selection::record_choices(Program& program, const SoftmaxWeights& weight
   }
 
   if (!sampling) {
+    const Beams beams{.totals = upload_halves(program, root, rows.log_probabilities),
+                      .sentences = program.upload(root, rows.sentences),
+                      .size = beam_size_};
     const auto [candidates, losses] =
-        softmax.likeliest(tokens, beam_size_ + kSpareCandidates, {blocked, rows.forced});
+        softmax.likeliest(tokens, beam_size_ + kSpareCandidates, {blocked, rows.forced, beams});
     const Choices chosen = room(sentences_, beam_size_);
     program.add(ExtendBeams{.out = chosen,
                             .in = candidates,
                             .losses = losses,
-                            .totals = upload_halves(program, root, rows.log_probabilities),
+                            .totals = beams.totals,
                             .starts = program.upload(root, starts)});
     return chosen;
   }

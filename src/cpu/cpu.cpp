@@ -13,9 +13,9 @@
 
 #include "src/base/range.h"
 #include "src/base/units.h"
-#include "src/cpu/parallel_region.h"
 #include "src/cpu/host.h"
 #include "src/cpu/kernels.h"
+#include "src/cpu/parallel_region.h"
 #include "src/cpu/team.h"
 #include "src/device/backend.h"
 #include "src/device/pool.h"
@@ -105,6 +105,10 @@ class CpuBackend final : public Backend {
 
   void pack_weights(std::span<const Tensor> weights, const Allocate& allocate_room) override {
     packed_.add(weights, precision_, allocate_room);
+  }
+
+  void cache_products(const Tensor& weight, const Allocate& allocate_room) override {
+    packed_.add_cache(weight, allocate_room);
   }
 
  private:

@@ -94,7 +94,7 @@ void dispatch(const Operation& operation, PackedWeights& packed) {
   std::visit(
       [&]<class Op>(const Op& op) {
         if constexpr (std::is_same_v<Op, Matmul>) {
-          if (const PackedWeight* weight = packed.find(op.right)) return weight->multiply(op);
+          if (packed.multiply(op)) return;
         } else if constexpr (Unrolled<Op>) {
           if (const PackedWeight* weight = packed.find(op.weight_hh))
             return unroll_with(op, [&](const Matmul& product) { weight->multiply(product); });

@@ -1,6 +1,7 @@
 #include "src/cpu/fused_top_k.h"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <span>
 
@@ -60,9 +61,8 @@ float lower_bound(const Panel& logits, size_t k) {
   return bound;
 }
 
-void offer(std::span<Candidate> best, const Panel& logits, Range columns) {
-  // A comparison of floats, which NaN passes, rules out most.
-  const float least = best.back() == 0 ? lower_bound(logits, best.size()) : logit_of(best.back());
+// A comparison with `least`, which NaN passes, rules out most.
+void offer(std::span<Candidate> best, const Panel& logits, Range columns, float least) {
   std::array<uint32_t, kLanes> contenders{};
 #pragma omp simd
   for (int i = 0; i < kLanes; ++i) {
@@ -97,37 +97,45 @@ Statistics joined(std::span<const Statistics> panels) {
 
 }  // namespace
 
-void fused_top_k(const TopK& op, const PackedWeight& weight) {
+void fused_top_k(const TopK& op, const PackedWeight& weight, RowSubset subset) {
   const int64_t rows = op.tokens.rows;
   const int64_t k = op.out.ids.cols;
   const int64_t panels = weight.panels();
   const int64_t shares = omp_get_max_threads();
   std::vector<Statistics> statistics(panels * rows);
   std::vector<Candidate> candidates(shares * rows * k);
+  // By row: a logit that k of its candidates reach. Any thread's will do, so updates may be lost.
+  std::vector<float> bounds(rows, -INFINITY);
   const auto best_of = [&](int64_t share, int64_t row) {
     return std::span(candidates).subspan((share * rows + row) * k, k);
   };
 
-  weight.for_each_piece(op.tokens, [&](int share, int64_t row, int64_t panel, const float* logits) {
+  const auto search = [&](int share, int64_t row, int64_t panel, const float* logits) {
     const Range columns = weight.columns_of(panel);
     const int64_t count = columns.size();
     const float* bias = op.bias.row() + columns.begin;
     Statistics& found = statistics[panel * rows + row];
     find_statistics(logits, bias, count, found.data());
-    const std::span<Candidate> best = best_of(share, row);
+    const std::atomic_ref bound(bounds[row]);
+    const float least = bound.load(std::memory_order_relaxed);
     // The maximum may miss a NaN, but the sum does not.
-    if (found[kMaximum] < logit_of(best.back()) && !std::isnan(found[kSumOfExp])) return;
+    if (found[kMaximum] < least && !std::isnan(found[kSumOfExp])) return;
     alignas(64) Panel biased;
 #pragma omp simd
     for (int64_t i = 0; i < count; ++i) biased[i] = logits[i] + bias[i];
     std::fill(biased.begin() + count, biased.end(), -INFINITY);
     op.block(row, biased.data(), columns.begin, count);
-    offer(best, biased, columns);
-  });
+    const std::span<Candidate> best = best_of(share, row);
+    offer(best, biased, columns, least == -INFINITY ? lower_bound(biased, k) : least);
+    if (const float last = logit_of(best.back()); last > least)
+      bound.store(last, std::memory_order_relaxed);
+  };
+  weight.for_each_piece(op.tokens, subset, search);
 
-  parallel_for(rows, 8 * (panels + shares * k), [&](Range own) {
+  parallel_for(subset.size(rows), 8 * (panels + shares * k), [&](Range own) {
     std::vector<Statistics> parts(panels);
-    for (int64_t row = own.begin; row < own.end; ++row) {
+    for (int64_t i = own.begin; i < own.end; ++i) {
+      const int64_t row = subset[i];
       for (int64_t panel = 0; panel < panels; ++panel)
         parts[panel] = statistics[panel * rows + row];
       std::ranges::copy(joined(parts), op.statistics.row(row));

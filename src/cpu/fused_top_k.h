@@ -10,6 +10,6 @@ namespace nmt::cpu {
 // Each thread keeps each row's candidates sorted, which pays only for a few.
 constexpr int kMostFusedCandidates = 64;
 
-void fused_top_k(const TopK& op, const PackedWeight& weight);
+void fused_top_k(const TopK& op, const PackedWeight& weight, RowSubset subset = {});
 
 }  // namespace nmt::cpu

@@ -12,7 +12,7 @@ namespace {
 
 class Fp32Weight final : public PackedWeight {
  public:
-  explicit Fp32Weight(const Tensor& weight) : PackedWeight(weight, kMostTileRows) {}
+  explicit Fp32Weight(const Tensor& weight) : PackedWeight(weight, kTileRows) {}
 
   [[nodiscard]] int64_t bytes() const override {
     return PackedFactor::floats(cols_, depth_) * int64_t{sizeof(float)};
@@ -22,6 +22,9 @@ class Fp32Weight final : public PackedWeight {
   }
 
  private:
+  static constexpr int64_t kTileRows =
+      24;  // More are no faster, and leave a thread idle for longer.
+
   // Rows that lie a power of two apart would evict each other from the cache.
   [[nodiscard]] int64_t stride() const { return round_up(depth_, 32) + 16; }
 
@@ -49,17 +52,17 @@ class Fp32Weight final : public PackedWeight {
 }  // namespace
 
 // A collision of hashes only misses an equal pair.
-void DistinctRows::find(const Tensor& matrix, Range rows) {
-  begin_ = rows.begin;
-  next_.assign(rows.size(), -1);
-  seen_.assign(std::bit_ceil<uint64_t>(8 * rows.size()), -1);
+void DistinctRows::find(const Tensor& matrix, RowSubset subset, Range part) {
+  next_.assign(matrix.rows, -1);
+  seen_.assign(std::bit_ceil<uint64_t>(8 * part.size()), -1);
   firsts.clear();
   values.clear();
-  for (int64_t row = rows.begin; row < rows.end; ++row) {
+  for (int64_t i = part.begin; i < part.end; ++i) {
+    const int64_t row = subset[i];
     const float* value = matrix.row(row);
     int32_t& place = seen_[derive_key(0, bits_of(value[0])) & (seen_.size() - 1)];
     if (place >= 0 && std::memcmp(values[place], value, matrix.cols * sizeof(float)) == 0) {
-      next_[row - begin_] = std::exchange(firsts[place], row);
+      next_[row] = std::exchange(firsts[place], row);
       continue;
     }
     place = static_cast<int32_t>(firsts.size());
@@ -78,14 +81,16 @@ std::span<PackedWeight::Part> PackedWeight::empty_parts() {
 
 // Shares divide the rows as other operations do, so that those stay in one core's cache, unless
 // there are many panels or few rows.
-void PackedWeight::begin_part(Part& part, const Tensor& left, int share, int shares) const {
+void PackedWeight::begin_part(Part& part, const Tensor& left, RowSubset subset, int share,
+                              int shares) const {
+  const int64_t rows = subset.size(left.rows);
   const int64_t most_down = has_many_panels(shares) ? 1 : shares;
-  auto down = static_cast<int>(std::clamp<int64_t>(left.rows / kFewestRows, 1, most_down));
+  auto down = static_cast<int>(std::clamp<int64_t>(rows / kFewestRows, 1, most_down));
   while (shares % down != 0) --down;
   const int across = shares / down;
   const Range panels = Range{0, panels_}.part(share % across, across);
   if (panels.empty()) return;
-  part.rows.find(left, Range{0, left.rows}.part(share / across, down));
+  part.rows.find(left, subset, Range{0, rows}.part(share / across, down));
   part.inputs = prepare(part.rows.values, part.room);
   const int64_t tiles = divide_up(part.rows.count(), tile_rows_);
   part.untaken = panels.begin * tiles;
@@ -93,7 +98,7 @@ void PackedWeight::begin_part(Part& part, const Tensor& left, int share, int sha
 }
 
 void PackedWeight::multiply(const Matmul& op) const {
-  for_each_piece(op.left, [&](int, int64_t row, int64_t panel, const float* values) {
+  for_each_piece(op.left, {}, [&](int, int64_t row, int64_t panel, const float* values) {
     const Range columns = columns_of(panel);
     float* out = op.out.row(row) + columns.begin;
     const int64_t count = columns.size();

@@ -11,20 +11,27 @@
 
 namespace nmt::cpu {
 
+// Some of a matrix's rows; without a list, all of them.
+struct RowSubset {
+  std::span<const int64_t> list;
+
+  [[nodiscard]] int64_t size(int64_t all) const { return list.empty() ? all : std::ssize(list); }
+  int64_t operator[](int64_t i) const { return list.empty() ? i : list[i]; }
+};
+
 // Equal rows are multiplied once. In a beam, many hypotheses have one parent or one last token.
 class DistinctRows {
  public:
-  void find(const Tensor& matrix, Range rows);
+  void find(const Tensor& matrix, RowSubset subset, Range part);  // of the subset
 
   [[nodiscard]] int64_t count() const { return std::ssize(firsts); }
   // -1 after the last.
-  [[nodiscard]] int64_t next_equal(int64_t row) const { return next_[row - begin_]; }
+  [[nodiscard]] int64_t next_equal(int64_t row) const { return next_[row]; }
 
   std::vector<int64_t> firsts;  // a row with each distinct value
   std::vector<const float*> values;
 
  private:
-  int64_t begin_ = 0;
   std::vector<int64_t> next_;
   std::vector<int32_t> seen_;  // places in `firsts`, by a hash of the first element
 };
@@ -33,7 +40,7 @@ class DistinctRows {
 // depends on its tile or thread.
 class PackedWeight {
  public:
-  static constexpr int64_t kMostTileRows = 48;
+  static constexpr int64_t kMostTileRows = 32;
   static constexpr int64_t kTileCols = 512;
 
   PackedWeight(const Tensor& weight, int64_t tile_rows)
@@ -56,12 +63,13 @@ class PackedWeight {
 
   // Calls use(share, row, panel, values), vectorised, for each row's part of each panel of the
   // product. A share is a thread.
-  void for_each_piece(const Tensor& left, const auto& use) const {
+  void for_each_piece(const Tensor& left, RowSubset subset, const auto& use) const {
     const std::span<Part> parts = empty_parts();
-    for_each_share(panels_ > 1 || left.rows >= 2 * kFewestRows, [&](int share, int shares) {
-      begin_part(parts[share], left, share, shares);
+    const int64_t all_rows = subset.size(left.rows);
+    for_each_share(panels_ > 1 || all_rows >= 2 * kFewestRows, [&](int share, int shares) {
+      begin_part(parts[share], left, subset, share, shares);
       // Cores are seldom equally fast, so one that is done helps the others.
-      const bool helps = left.rows >= kFewestRows || has_many_panels(shares);
+      const bool helps = all_rows >= kFewestRows || has_many_panels(shares);
       for (int turn = 0; turn < (helps ? shares : 1); ++turn) {
         Part& part = parts[(share + turn) % shares];
         const int64_t end = part.end;
@@ -114,7 +122,7 @@ class PackedWeight {
   [[nodiscard]] bool has_many_panels(int shares) const { return panels_ >= int64_t{4} * shares; }
   // One for each thread. They keep their memory from product to product.
   static std::span<Part> empty_parts();
-  void begin_part(Part& part, const Tensor& left, int share, int shares) const;
+  void begin_part(Part& part, const Tensor& left, RowSubset subset, int share, int shares) const;
 
   int64_t tile_rows_;
 };

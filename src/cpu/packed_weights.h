@@ -12,16 +12,21 @@
 namespace nmt::cpu {
 
 class PackedWeight;
+class ProductCache;
 
 // One device's.
 class PackedWeights {
  public:
   // As Backend::pack_weights.
   void add(std::span<const Tensor> weights, Precision precision, const Backend::Allocate& allocate);
+  // As Backend::cache_products.
+  void add_cache(const Tensor& weight, const Backend::Allocate& allocate);
 
   [[nodiscard]] bool empty() const { return entries_.empty(); }
   // The weight's copy, or null. The first call packs it, on the device's threads.
   const PackedWeight* find(const Tensor& weight);
+  // Does nothing, and returns false, if the right factor has no copy.
+  bool multiply(const Matmul& op);
 
  private:
   using Key = std::tuple<const Buffer*, int64_t, int64_t, int64_t>;
@@ -29,6 +34,7 @@ class PackedWeights {
 
   struct Entry {
     std::shared_ptr<PackedWeight> copy;
+    std::shared_ptr<ProductCache> cache;
     std::byte* room = nullptr;
     bool packed = false;
   };

@@ -16,7 +16,7 @@ class PackedWeights : public ::testing::TestWithParam<int> {
                                                int64_t limit = INT64_MAX) const {
     std::vector<DeviceSpec> devices = first_devices(plan.devices_used(), precision);
     apply_memory_limits({limit}, devices);
-    auto engine = std::make_unique<Engine>(dry_run(tiny_job(model, std::nullopt), devices, plan));
+    auto engine = std::make_unique<Engine>(dry_run(job, devices, plan));
     engine->initialize(7);
     return engine;
   }
@@ -46,6 +46,7 @@ class PackedWeights : public ::testing::TestWithParam<int> {
   Draw draw{static_cast<uint64_t>(GetParam())};
   ModelConfig model = random_model(draw);
   Batch batch = ragged_batch(draw, model, 5);
+  Workload job = tiny_job(model, std::nullopt);
   Plan alone = one_device_plan(model);
 };
 INSTANTIATE_TEST_SUITE_P(Seeds, PackedWeights, ::testing::Range(0, 12));
@@ -64,12 +65,46 @@ TEST_P(PackedWeights, RoundALittleInInt8AndAlikeInAnyPlacement) {
               Pointwise(DoubleNear(1e-5), rounded));
 }
 
+// The rows fill more than one softmax block, and a few tokens take nearly all the probability.
+TEST_P(PackedWeights, KeepEveryHypothesisOfALargeBatch) {
+  std::vector<Ids> sources;
+  for (const SentencePair& pair : ragged_batch(draw, model, 150)) sources.push_back(pair.source);
+  job.typical_batch.sentences = 150;
+  job.beam_size = 5;
+  std::vector<float> bias(model.target_vocab_size);
+  for (float& value : bias) value = -0.03F * static_cast<float>(draw.between(0, 1000));
+  const auto all_scores = [&](const Plan& plan, bool packed) {
+    const auto engine = loaded(plan, Precision::kFp32);
+    engine->write("softmax.bias", ParameterState::kWeights, 0, bias);
+    if (packed) engine->pack_weights();
+    std::vector<double> scores;
+    for (const auto& found :
+         search(*engine, sources, {.max_output_length = 4, .batch_size = 150})) {
+      for (const Hypothesis& hypothesis : found) scores.push_back(hypothesis.score);
+    }
+    return scores;
+  };
+  const std::vector<double> expected = all_scores(alone, false);
+  EXPECT_THAT(all_scores(alone, true), Pointwise(DoubleNear(1e-4), expected));
+  EXPECT_THAT(all_scores(random_plan(draw, model), true), Pointwise(DoubleNear(1e-4), expected));
+}
+
 TEST_P(PackedWeights, AreLeftOutInFp32WhereThePlanFillsTheDevice) {
   const auto roomy = loaded(alone, Precision::kFp32);
   const int64_t planned = roomy->placement().peak_bytes.front();
   const auto tight = loaded(alone, Precision::kFp32, planned);
   tight->pack_weights();
   EXPECT_EQ(tight->placement().peak_bytes.front(), planned);
+  EXPECT_EQ(scores_of(*tight), scores_of(*roomy));
+}
+
+TEST_P(PackedWeights, DoWithoutCachesInInt8WhereThoseDoNotFit) {
+  const auto roomy = loaded(alone, Precision::kInt8);
+  roomy->pack_weights();
+  const int64_t limit = roomy->placement().peak_bytes.front() - 1;
+  const auto tight = loaded(alone, Precision::kInt8, limit);
+  tight->pack_weights();
+  EXPECT_LT(tight->placement().peak_bytes.front(), limit);
   EXPECT_EQ(scores_of(*tight), scores_of(*roomy));
 }
 

@@ -3,28 +3,15 @@
 #include <cmath>
 #include <numeric>
 
-#include "src/base/random.h"
-#include "src/cpu/fused_top_k.h"
 #include "src/cpu/int8_weight.h"
 #include "src/cpu/kernels.h"
+#include "src/cpu/product_cache.h"
+#include "tests/src/ops/strided.h"
 
 namespace nmt {
 namespace {
 
 using cpu::Int8Kernel;
-
-// With a gap after each row.
-struct Strided {
-  Strided(int64_t rows, int64_t cols, const auto& value) : values(rows * (cols + 3)) {
-    view = {&buffer, reinterpret_cast<std::byte*>(values.data()), 0, rows, cols, cols + 3};
-    for (int64_t i = 0; i < rows * cols; ++i)
-      view.row(i / cols)[i % cols] = value(i / cols, i % cols);
-  }
-
-  std::vector<float> values;  // or the bits of integers
-  Buffer buffer;
-  Tensor view;
-};
 
 // Each row has a size of its own. Some rows repeat, and some only begin alike.
 auto noise(uint64_t key) {
@@ -46,8 +33,7 @@ std::vector<double> rounded_row(const Tensor& matrix, int64_t row, int largest) 
 void multiply_in_int8(const Matmul& op, Int8Kernel kernel) {
   const auto weight = cpu::int8_weight(op.right, kernel);
   std::vector<float> room;
-  weight->pack(op.right,
-               reinterpret_cast<std::byte*>(cpu::aligned_room(room, weight->bytes() / 4)));
+  weight->pack(op.right, bytes_in(room, weight->bytes()));
   weight->multiply(op);
 }
 
@@ -112,13 +98,6 @@ TEST_P(Int8Weight, ZerosStayZeroAndNotANumberStaysSo) {
   EXPECT_TRUE(std::isnan(out.view.row(1)[2]));
 }
 
-// Small whole numbers multiply exactly, and give many ties.
-auto whole(uint64_t key) {
-  return [key](int64_t row, int64_t col) {
-    return std::round(uniform(derive_key(key, row), col) * 4 - 2);
-  };
-}
-
 TEST(PackedWeight, AddsEachElementOnceHoweverThreadsShareTheTiles) {
   const int usual = omp_get_max_threads();
   for (const auto [threads, rows, cols] :
@@ -128,8 +107,7 @@ TEST(PackedWeight, AddsEachElementOnceHoweverThreadsShareTheTiles) {
     cpu::run(Matmul{expected.view, left.view, weight.view, false, true, true});
     const auto packed = cpu::fp32_weight(weight.view);
     std::vector<float> room;
-    packed->pack(weight.view,
-                 reinterpret_cast<std::byte*>(cpu::aligned_room(room, packed->bytes() / 4)));
+    packed->pack(weight.view, bytes_in(room, packed->bytes()));
     omp_set_num_threads(threads);
     packed->multiply({found.view, left.view, weight.view, false, true, true});
     omp_set_num_threads(usual);
@@ -137,69 +115,47 @@ TEST(PackedWeight, AddsEachElementOnceHoweverThreadsShareTheTiles) {
   }
 }
 
-TEST(FusedTopK, ChoosesAsTheSeparateStepsDo) {
-  constexpr int kFirstId = 10;
-  for (const auto [rows, cols, k] : {std::array{1, 1, 1},
-                                     {5, 700, 7},
-                                     {50, 513, cpu::kMostFusedCandidates},
-                                     {107, 9000, 3},
-                                     {40, 1030, 16}}) {
-    const Strided tokens(
-        rows, 9, [](int64_t row, int64_t col) { return row == 4 ? NAN : whole(1)(row, col); });
-    const Strided weight(cols, 9, whole(2)), bias(1, cols, whole(3));
-    const Strided blocked(rows, 300, [cols = cols](int64_t row, int64_t col) {
-      return float_of(derive_key(row, col) % (cols + 2 * kFirstId));
-    });
-    const Strided forced(1, rows, [cols = cols](int64_t, int64_t row) {
-      return float_of(row % 5 == 1 ? kFirstId + cols - 1 : row % 5 == 2 ? 0 : UINT32_MAX);
-    });
-    struct Result {
-      Result(int64_t count, int64_t kept)
-          : logits(count, kept, whole(4)),
-            ids(count, kept, whole(5)),
-            statistics(count, kStatisticCount, whole(6)) {}
-      Strided logits, ids, statistics;
-    };
-    const auto choose = [&, rows = rows, cols = cols, k = k](bool fused) {
-      auto result = std::make_unique<Result>(rows, k);
-      const Strided room(rows, cols, [](int64_t, int64_t) { return 0.5F; });
-      std::vector<float> memory;
-      cpu::PackedWeights packed;
-      if (fused) {
-        packed.add({&weight.view, 1}, Precision::kFp32, [&](int64_t bytes) {
-          return reinterpret_cast<std::byte*>(cpu::aligned_room(memory, bytes / 4));
-        });
-      }
-      cpu::run(TopK{.out = {result->logits.view, result->ids.view},
-                    .logits = room.view,
-                    .bias = bias.view,
-                    .first_id = kFirstId,
-                    .blocked = blocked.view,
-                    .forced = forced.view,
-                    .statistics = result->statistics.view,
-                    .tokens = tokens.view,
-                    .weight = weight.view},
-               packed);
-      EXPECT_EQ(room.values[0] == 0.5F, fused);
-      return result;
-    };
-    const auto found = choose(true), expected = choose(false);
-    for (int64_t row = 0; row < rows; ++row) {
-      for (int64_t slot = 0; slot < k; ++slot) {
-        ASSERT_EQ(found->ids.view.row<int32_t>(row)[slot],
-                  expected->ids.view.row<int32_t>(row)[slot])
-            << row;
-        ASSERT_EQ(sort_key(found->logits.view.row(row)[slot]),
-                  sort_key(expected->logits.view.row(row)[slot]));
-      }
-      const float* statistics = found->statistics.view.row(row);
-      EXPECT_EQ(std::isnan(statistics[kSumOfExp]), row == 4);
-      for (int column = 0; row != 4 && column < kStatisticCount; ++column) {
-        const float wanted = expected->statistics.view.row(row)[column];
-        EXPECT_NEAR(statistics[column], wanted, 1e-5 * std::abs(wanted));
-      }
+class ProductCache : public testing::Test {
+ protected:
+  ProductCache() { packed->pack(weight.view, bytes_in(packed_room, packed->bytes())); }
+
+  // Some tokens' vectors begin alike.
+  static Strided embeddings(int64_t rows, int64_t first_token, int64_t tokens) {
+    return {rows, 9, [=](int64_t row, int64_t col) {
+              const int64_t token = first_token + static_cast<int64_t>(derive_key(1, row) % tokens);
+              return uniform(derive_key(2, col == 0 ? token / 2 : token), col);
+            }};
+  }
+
+  std::vector<float> product(const Strided& left, bool cached) {
+    const Strided out(left.view.rows, weight.view.rows, noise(3));
+    const Matmul op{out.view, left.view, weight.view, false, true};
+    cached ? cache.multiply(op, *packed) : packed->multiply(op);
+    return out.values;
+  }
+
+  Strided weight{70, 9, noise(1)};
+  std::unique_ptr<cpu::PackedWeight> packed = cpu::fp32_weight(weight.view);
+  std::vector<float> packed_room, cache_room;
+  cpu::ProductCache cache{weight.view, bytes_in(cache_room, cpu::ProductCache::bytes(weight.view))};
+};
+
+TEST_F(ProductCache, GivesTheSameBitsWhetherRowsRepeatOrOverflowIt) {
+  constexpr int64_t kRows = cpu::ProductCache::kRows;
+  for (const int64_t rows : {int64_t{1}, int64_t{50}, 5 * kRows, int64_t{50}, kRows}) {
+    for (const int64_t tokens : {int64_t{7}, 3 * kRows}) {
+      const Strided left = embeddings(rows, 0, tokens);
+      ASSERT_TRUE(product(left, true) == product(left, false)) << rows << " of " << tokens;
     }
   }
+}
+
+TEST_F(ProductCache, MultipliesOnlyRowsThatItHasNotSeen) {
+  const Strided seen = embeddings(20, 0, 1), unseen = embeddings(20, 2, 1);
+  const std::vector<float> expected = product(seen, true), other = product(unseen, false);
+  std::ranges::fill(packed_room, 0);
+  EXPECT_EQ(product(seen, true), expected);
+  EXPECT_NE(product(unseen, true), other);
 }
 
 }  // namespace
