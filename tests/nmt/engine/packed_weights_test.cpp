@@ -65,11 +65,11 @@ TEST_P(PackedWeights, RoundALittleInInt8AndAlikeInAnyPlacement) {
               Pointwise(DoubleNear(1e-5), rounded));
 }
 
-// The rows fill more than one softmax block, and a few tokens take nearly all the probability.
+// A beam lies across two softmax blocks, and a few tokens take nearly all the probability.
 TEST_P(PackedWeights, KeepEveryHypothesisOfALargeBatch) {
   std::vector<Ids> sources;
-  for (const SentencePair& pair : ragged_batch(draw, model, 150)) sources.push_back(pair.source);
-  job.typical_batch.sentences = 150;
+  for (const SentencePair& pair : ragged_batch(draw, model, 151)) sources.push_back(pair.source);
+  job.typical_batch.sentences = 151;
   job.beam_size = 5;
   std::vector<float> bias(model.target_vocab_size);
   for (float& value : bias) value = -0.03F * static_cast<float>(draw.between(0, 1000));
@@ -79,7 +79,7 @@ TEST_P(PackedWeights, KeepEveryHypothesisOfALargeBatch) {
     if (packed) engine->pack_weights();
     std::vector<double> scores;
     for (const auto& found :
-         search(*engine, sources, {.max_output_length = 4, .batch_size = 150})) {
+         search(*engine, sources, {.max_output_length = 4, .batch_size = 151})) {
       for (const Hypothesis& hypothesis : found) scores.push_back(hypothesis.score);
     }
     return scores;
