@@ -22,8 +22,8 @@ class Fp32Weight final : public PackedWeight {
   }
 
  private:
-  static constexpr int64_t kTileRows =
-      24;  // More are no faster, and leave a thread idle for longer.
+  // More are no faster, and leave a thread idle for longer at a product's end.
+  static constexpr int64_t kTileRows = 24;
 
   // Rows that lie a power of two apart would evict each other from the cache.
   [[nodiscard]] int64_t stride() const { return round_up(depth_, 32) + 16; }

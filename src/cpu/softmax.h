@@ -13,7 +13,8 @@ void find_statistics(const Logit* logits, const Bias* bias, int64_t count, float
     const float logit = logits[i] + bias[i];
     maximum = maximum > logit ? maximum : logit;
   }
-  // A lower logit adds under 1e-13 to a sum of at least 1. However this rounds, it is within 64.
+  // Raising lower logits to this keeps the exponent at -64 or above, even if the difference is
+  // rounded. What they then add to a sum of at least 1 does not change the normalizer.
   const float least = maximum - 32;
   const float shift = maximum;
   float sum_of_exp = 0;

@@ -1,6 +1,6 @@
 // Choosing the next tokens of N hypotheses. TopK narrows each one's logits to some candidates, and
 // ExtendBeams or Sample chooses among those. A blocked token is -infinity. NaN ranks above every
-// number, so that it reaches the host.
+// number, so that it reaches the host from any hypothesis that could have been extended.
 #pragma once
 
 #include <cstring>
