@@ -57,6 +57,8 @@ TEST(FusedTopK, ChoosesAsTheSeparateStepsDo) {
       EXPECT_EQ(room.values[0] == 0.5F, fused);
       return result;
     };
+    // Each term may round the sum, and most do where a sanitizer keeps the loop scalar.
+    const double tolerance = 0x1p-24 * (cols + 16);
     const auto found = choose(true), expected = choose(false);
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t slot = 0; slot < k; ++slot) {
@@ -70,7 +72,7 @@ TEST(FusedTopK, ChoosesAsTheSeparateStepsDo) {
       EXPECT_EQ(std::isnan(statistics[kSumOfExp]), row == 4);
       for (int column = 0; row != 4 && column < kStatisticCount; ++column) {
         const float wanted = expected->statistics.view.row(row)[column];
-        EXPECT_NEAR(statistics[column], wanted, 1e-5 * std::abs(wanted));
+        EXPECT_NEAR(statistics[column], wanted, tolerance * std::abs(wanted));
       }
     }
   }
