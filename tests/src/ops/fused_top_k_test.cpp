@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <bit>
+#include <numeric>
 
 #include "src/cpu/kernels.h"
 #include "src/cpu/pruned_top_k.h"
@@ -57,8 +58,6 @@ TEST(FusedTopK, ChoosesAsTheSeparateStepsDo) {
       EXPECT_EQ(room.values[0] == 0.5F, fused);
       return result;
     };
-    // Each term may round the sum, and most do where a sanitizer keeps the loop scalar.
-    const double tolerance = 0x1p-24 * (cols + 16);
     const auto found = choose(true), expected = choose(false);
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t slot = 0; slot < k; ++slot) {
@@ -68,11 +67,21 @@ TEST(FusedTopK, ChoosesAsTheSeparateStepsDo) {
         ASSERT_EQ(sort_key(found->logits.view.row(row)[slot]),
                   sort_key(expected->logits.view.row(row)[slot]));
       }
+      // A whole row's fp32 sum is too coarse where a sanitizer keeps the loop scalar.
+      float* separate = expected->statistics.view.row(row);
+      const float* token = tokens.view.row(row);
+      double sum_of_exp = 0;
+      for (int64_t col = 0; col < cols; ++col) {
+        sum_of_exp += std::exp(std::inner_product(token, token + 9, weight.view.row(col),
+                                                  double{bias.view.row()[col]}) -
+                               separate[kMaximum]);
+      }
+      separate[kSumOfExp] = static_cast<float>(sum_of_exp);
       const float* statistics = found->statistics.view.row(row);
       EXPECT_EQ(std::isnan(statistics[kSumOfExp]), row == 4);
       for (int column = 0; row != 4 && column < kStatisticCount; ++column) {
-        const float wanted = expected->statistics.view.row(row)[column];
-        EXPECT_NEAR(statistics[column], wanted, tolerance * std::abs(wanted));
+        const float wanted = separate[column];
+        EXPECT_NEAR(statistics[column], wanted, 1e-5 * std::abs(wanted));
       }
     }
   }
