@@ -7,9 +7,9 @@
 namespace nmt {
 namespace {
 
-const Json& member(const Json& object, const std::string& key, bool (Json::*is_kind)() const,
+const Json& member(const Json& object, std::string_view key, bool (Json::*is_kind)() const,
                    std::string_view kind) {
-  const auto found = object.find(key);
+  const auto found = object.find(std::string(key));
   if (found == object.end()) throw InputError("\"{}\" is missing", key);
   if (!((*found).*is_kind)()) throw InputError("\"{}\" must be {}", key, kind);
   return *found;
@@ -37,7 +37,7 @@ Json parse_json_object(std::string_view text) {
   return json;
 }
 
-const Json& object_at(const Json& object, const std::string& key) {
+const Json& object_at(const Json& object, std::string_view key) {
   return member(object, key, &Json::is_object, "an object");
 }
 

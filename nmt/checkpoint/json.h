@@ -15,7 +15,7 @@ constexpr int kMaxJsonDepth = 16;
 
 // Each throws InputError, without the file's name, unless it finds what is asked for.
 Json parse_json_object(std::string_view text);
-const Json& object_at(const Json& object, const std::string& key);
+const Json& object_at(const Json& object, std::string_view key);
 std::string text_at(const Json& object, const std::string& key);
 double number_at(const Json& object, const std::string& key);
 int64_t integer_at(const Json& object, const std::string& key, int64_t least, int64_t most);

@@ -1,7 +1,7 @@
 #include "nmt/checkpoint/safetensors.h"
 
 #include <fcntl.h>
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>

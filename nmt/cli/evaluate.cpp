@@ -1,4 +1,4 @@
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "nmt/cli/commands.h"
 #include "nmt/metrics/metrics.h"

@@ -1,6 +1,6 @@
 #include "nmt/cli/help.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace nmt {
 namespace {

@@ -1,6 +1,6 @@
 #include "nmt/decoding/attention_map.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>

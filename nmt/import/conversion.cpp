@@ -1,6 +1,6 @@
 #include "nmt/import/conversion.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

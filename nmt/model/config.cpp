@@ -1,6 +1,6 @@
 #include "nmt/model/config.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "nmt/model/cell.h"
 #include "nmt/model/optimizer.h"

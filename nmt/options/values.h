@@ -1,7 +1,7 @@
 // Between the words of an option and its value. Words of the wrong form throw InputError.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdint>
 #include <map>

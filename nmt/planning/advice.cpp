@@ -1,6 +1,6 @@
 #include "nmt/planning/advice.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <utility>
 

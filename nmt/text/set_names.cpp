@@ -1,6 +1,6 @@
 #include "nmt/text/set_names.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <set>
 

@@ -8,7 +8,7 @@
 //   PluginData { 1: string plugin_name }
 #include "nmt/training/event_file.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <bit>
 #include <boost/crc.hpp>

@@ -1,6 +1,6 @@
 #include "nmt/training/metrics_log.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 #include <cmath>

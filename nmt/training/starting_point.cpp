@@ -1,6 +1,6 @@
 #include "nmt/training/starting_point.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "nmt/checkpoint/run_folder.h"
 #include "nmt/metrics/bleu_tokenizers.h"

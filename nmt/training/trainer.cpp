@@ -1,6 +1,6 @@
 #include "nmt/trainer.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "nmt/distributed/process_group.h"
 #include "nmt/planning/advice.h"

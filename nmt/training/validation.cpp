@@ -1,6 +1,6 @@
 #include "nmt/training/validation.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,7 +1,7 @@
 // The ways to fail. Each message names the cause and, where there is one, the cure.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <exception>
 #include <stdexcept>

@@ -1,7 +1,7 @@
 // Progress and warnings, a line at a time.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <functional>
 #include <string_view>

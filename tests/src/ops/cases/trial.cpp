@@ -1,6 +1,6 @@
 #include "tests/src/ops/cases/trial.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <cmath>
