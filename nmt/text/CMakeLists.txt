@@ -5,3 +5,9 @@ target_link_libraries(nmt_text
   PUBLIC nmt_base ZLIB::ZLIB
   PRIVATE LibArchive::LibArchive nlohmann_json::nlohmann_json pugixml::pugixml
           ${SENTENCEPIECE_TRAIN} ${SENTENCEPIECE} ${UTF8PROC})
+
+# From 0.2.2, SentencePiece returns Abseil's Status.
+find_package(absl QUIET CONFIG)
+if(absl_FOUND)
+  target_link_libraries(nmt_text PRIVATE absl::status)
+endif()

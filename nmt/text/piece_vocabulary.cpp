@@ -21,6 +21,12 @@ constexpr size_t kMaxSampleLineBytes = 4'000;  // SentencePiece skips much longe
 // Sums are rounded differently for each number of threads, so the number is fixed.
 constexpr int kLearningThreads = 4;
 
+// SentencePiece's own class, and from 0.2.2 Abseil's.
+using Status = decltype(sentencepiece::SentencePieceProcessor().status());
+
+// Up to 0.1.96, SentencePiece has a string_view of its own.
+absl::string_view piece_view(std::string_view text) { return {text.data(), text.size()}; }
+
 class PieceVocabulary : public Vocabulary {
  public:
   PieceVocabulary(std::string model, const std::string& name) : model_(std::move(model)) {
@@ -38,33 +44,31 @@ class PieceVocabulary : public Vocabulary {
 
   Ids encode(std::string_view text) const override {
     Ids ids;
-    check(processor_.Encode(text, &ids));
+    check(processor_.Encode(piece_view(text), &ids));
     for (int32_t& id : ids) id = ids_[id];
     return ids;
   }
 
   std::vector<std::string> split(std::string_view text) const override {
     std::vector<std::string> tokens;
-    check(processor_.Encode(text, &tokens));
+    check(processor_.Encode(piece_view(text), &tokens));
     return tokens;
   }
 
   std::string join(const std::vector<std::string>& tokens) const override {
-    std::string text;
-    check(processor_.Decode(tokens, &text));
-    return text;
+    return processor_.DecodePieces(tokens);
   }
 
   std::string token(int32_t id) const override { return processor_.IdToPiece(pieces_[id]); }
   int size() const override { return static_cast<int>(pieces_.size()); }
   std::optional<int32_t> space_id() const override {
-    const int32_t id = ids_[processor_.PieceToId(kPieceMarker)];
+    const int32_t id = ids_[processor_.PieceToId(piece_view(kPieceMarker))];
     return id == kUnknownId ? std::nullopt : std::optional(id);
   }
   std::string_view file_bytes() const override { return model_; }
 
  private:
-  static void check(const sentencepiece::util::Status& status) {
+  static void check(const Status& status) {
     if (!status.ok()) throw Error("SentencePiece failed: {}", status.ToString());
   }
 
@@ -149,7 +153,7 @@ class SampleIterator : public sentencepiece::SentenceIterator {
   bool done() const override { return next_ == sample_.size(); }
   void Next() override { std::string().swap(sample_[next_++]); }  // SentencePiece keeps a copy.
   const std::string& value() const override { return sample_[next_]; }
-  sentencepiece::util::Status status() const override { return {}; }
+  Status status() const override { return {}; }
 
  private:
   std::vector<std::string> sample_;
