@@ -30,5 +30,9 @@ target_link_libraries(nmt_runtime PRIVATE nmt_transport)
 # These let loops with square roots and selections vectorise and fuse; NaN and infinity still work.
 set_source_files_properties(${cpu_sources} PROPERTIES
   COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math;-ffp-contract=fast")
+# Or else GCC loads a tile's factors so early that it spills two of the sums.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  set_property(SOURCE cpu/packed_factor.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-schedule-insns)
+endif()
 
 add_subdirectory(cuda)

@@ -1,30 +1,15 @@
 #include "src/cpu/int8_weight.h"
 
-#include <map>
 #include <numeric>
 
 #include "src/base/errors.h"
-#include "src/cpu/onednn.h"
+#include "src/cpu/int8_product.h"
 #include "src/device/float16.h"
 
 namespace nmt::cpu {
 namespace {
 
-using onednn::engine;
-using onednn::Layout;
-using Tag = dnnl::memory::format_tag;
-using Type = dnnl::memory::data_type;
-
-constexpr int64_t kTileRows = 32;  // AMX takes twice as long for any more.
-constexpr int64_t kTileCols = PackedWeight::kTileCols;
-constexpr int kInputZero = 128;  // The instructions want one factor unsigned.
-
-// oneDNN generates code for each shape, so tiles have few heights.
-int64_t padded_rows(int64_t rows, Int8Kernel kernel) {
-  // The AVX-512 convolution of oneDNN 2.6 gets five rows wrong if there are over 64 columns.
-  if (rows == 5 && kernel == Int8Kernel::kConvolution && vector_lanes() == 16) return 6;
-  return rows <= 8 ? rows : round_up(rows, 8);
-}
+constexpr int64_t kTileRows = kInt8TileRows;
 
 // Stores round(values / scale) + zero, and returns the scale. That is NaN if any value is.
 template <class Byte>
@@ -40,57 +25,22 @@ float quantize(const float* values, int64_t count, int largest, int zero, Byte* 
   return scale;
 }
 
-// Of a tile's weights, which are [cols, depth].
-Layout weights_layout(Int8Kernel kernel, int64_t cols, int64_t depth, bool plain) {
-  if (kernel == Int8Kernel::kMatmul) return {{depth, cols}, Type::s8, plain ? Tag::ba : Tag::any};
-  return {{cols, depth, 1, 1}, Type::s8, plain ? Tag::oihw : Tag::any};
-}
-
-dnnl::primitive_desc describe(Int8Kernel kernel, int64_t rows, int64_t cols, int64_t depth,
-                              const Layout& weights) {
-  if (kernel == Int8Kernel::kMatmul) {
-    return onednn::describe_matmul({{rows, depth}, Type::u8, Tag::ab}, weights,
-                                   {{rows, cols}, Type::s32, Tag::ab}, onednn::attributes());
-  }
-  using Convolution = dnnl::convolution_forward;
-  constexpr auto kPass = dnnl::prop_kind::forward_inference;
-  constexpr auto kDirect = dnnl::algorithm::convolution_direct;
-  const Layout in({1, depth, 1, rows}, Type::u8, Tag::nhwc);
-  const Layout out({1, cols, 1, rows}, Type::s32, Tag::nhwc);
-#if DNNL_VERSION_MAJOR < 3
-  return Convolution::primitive_desc({kPass, kDirect, in, weights, out, {1, 1}, {0, 0}, {0, 0}},
-                                     onednn::attributes(), engine());
-#else
-  return Convolution::primitive_desc(engine(), kPass, kDirect, in, weights, out, {1, 1}, {0, 0},
-                                     {0, 0}, onednn::attributes());
-#endif
-}
-
-// With the weights in the layout that oneDNN reads fastest.
-dnnl::primitive_desc describe_packed(Int8Kernel kernel, int64_t cols, int64_t depth) {
-  return describe(kernel, kTileRows, cols, depth, weights_layout(kernel, cols, depth, false));
-}
-
-// Of the convolutions, only the "jit" ones keep one layout for any number of rows.
-Int8Kernel fastest_kernel() {
-  const Layout liked = describe_packed(Int8Kernel::kMatmul, kTileCols, kTileCols).weights_desc();
-  const auto is = [&](Tag tag) { return liked == Layout({kTileCols, kTileCols}, Type::s8, tag); };
-  if (!is(Tag::ab) && !is(Tag::ba)) return Int8Kernel::kMatmul;
-  const auto other = describe_packed(Int8Kernel::kConvolution, kTileCols, kTileCols);
-  return std::string_view(other.impl_info_str()).starts_with("jit") ? Int8Kernel::kConvolution
-                                                                    : Int8Kernel::kMatmul;
+std::unique_ptr<Int8Product> product_by(Int8Kernel kernel, int64_t cols, int64_t depth) {
+  if (kernel == Int8Kernel::kFastest)
+    kernel = kOnednnHasKernels ? fastest_onednn_kernel() : Int8Kernel::kDot;
+  return kernel == Int8Kernel::kDot ? dot_product(cols, depth)
+                                    : onednn_product(kernel, cols, depth);
 }
 
 class Int8Weight final : public PackedWeight {
  public:
   Int8Weight(const Tensor& weight, Int8Kernel kernel)
       : PackedWeight(weight, kTileRows),
-        kernel_(kernel),
-        layouts_{describe_packed(kernel, columns_of(0).size(), depth_).weights_desc(),
-                 describe_packed(kernel, columns_of(panels_ - 1).size(), depth_).weights_desc()} {
-    for (const Layout& layout : layouts_)
-      panel_bytes_ = std::max(panel_bytes_, round_up(static_cast<int64_t>(layout.get_size()), 64));
-  }
+        products_{product_by(kernel, columns_of(0).size(), depth_),
+                  product_by(kernel, columns_of(panels_ - 1).size(), depth_)},
+        input_zero_(products_[0]->input_zero()),
+        panel_bytes_(
+            round_up(std::max(products_[0]->panel_bytes(), products_[1]->panel_bytes()), 64)) {}
 
   [[nodiscard]] int64_t bytes() const override {
     return panels_ * panel_bytes_ + cols_ * int64_t{sizeof(float) + sizeof(int32_t)};
@@ -107,15 +57,8 @@ class Int8Weight final : public PackedWeight {
   }
 
  private:
-  // A primitive with its arguments, whose addresses change from tile to tile.
-  struct Call {
-    dnnl::primitive primitive;
-    std::unordered_map<int, dnnl::memory> arguments;
-    int64_t scratch_floats = 0;
-  };
-
-  [[nodiscard]] const Layout& layout_of(int64_t panel) const {
-    return layouts_[panel == panels_ - 1 ? 1 : 0];
+  [[nodiscard]] const Int8Product& product_of(int64_t panel) const {
+    return *products_[panel == panels_ - 1 ? 1 : 0];
   }
 
   void pack_panel(const Tensor& weight, int64_t panel) {
@@ -126,27 +69,11 @@ class Int8Weight final : public PackedWeight {
           for (int64_t col = all.begin; col < all.end; ++col) {
             int8_t* bytes = &plain[(col - all.begin) * depth_];
             scales_[col] = quantize(weight.row(col), depth_, kLargestInt8Weight, 0, bytes);
-            zero_sums_[col] = kInputZero * std::accumulate(bytes, bytes + depth_, 0);
+            zero_sums_[col] = input_zero_ * std::accumulate(bytes, bytes + depth_, 0);
           }
         },
         columns);
-    onednn::reorder({weights_layout(kernel_, columns.size(), depth_, true), engine(), plain.data()},
-                    {layout_of(panel), engine(), room_ + panel * panel_bytes_});
-  }
-
-  Call& call_for(int64_t rows, int64_t panel) const {
-    thread_local std::map<std::tuple<Int8Kernel, int64_t, int64_t, int64_t>, Call> calls;
-    const int64_t cols = columns_of(panel).size();
-    Call& call = calls[{kernel_, rows, cols, depth_}];
-    if (call.primitive) return call;
-    const dnnl::primitive_desc product = describe(kernel_, rows, cols, depth_, layout_of(panel));
-    call = {dnnl::primitive(product),
-            {{DNNL_ARG_SRC, {product.src_desc(), engine(), DNNL_MEMORY_NONE}},
-             {DNNL_ARG_WEIGHTS, {product.weights_desc(), engine(), DNNL_MEMORY_NONE}},
-             {DNNL_ARG_DST, {product.dst_desc(), engine(), DNNL_MEMORY_NONE}},
-             {DNNL_ARG_SCRATCHPAD, {product.scratchpad_desc(), engine(), DNNL_MEMORY_NONE}}},
-            divide_up(static_cast<int64_t>(product.scratchpad_desc().get_size()), sizeof(float))};
-    return call;
+    product_of(panel).pack(plain.data(), room_ + panel * panel_bytes_);
   }
 
   // For each tile's rows, their scales and then their bytes.
@@ -164,7 +91,7 @@ class Int8Weight final : public PackedWeight {
             uint8_t* bytes =
                 reinterpret_cast<uint8_t*>(block + kTileRows) + row % kTileRows * depth_;
             block[row % kTileRows] =
-                quantize(rows[row], depth_, kLargestInt8Input, kInputZero, bytes);
+                quantize(rows[row], depth_, kLargestInt8Input, input_zero_, bytes);
           }
         },
         {0, std::ssize(rows)});
@@ -172,14 +99,9 @@ class Int8Weight final : public PackedWeight {
   }
 
   void compute(const float* inputs, Range rows, int64_t panel, float* tile) const override {
-    thread_local std::vector<float> scratch;
     const float* block = inputs + rows.begin / kTileRows * block_floats();
-    Call& call = call_for(padded_rows(rows.size(), kernel_), panel);
-    call.arguments[DNNL_ARG_SRC].set_data_handle(const_cast<float*>(block + kTileRows));
-    call.arguments[DNNL_ARG_WEIGHTS].set_data_handle(room_ + panel * panel_bytes_);
-    call.arguments[DNNL_ARG_DST].set_data_handle(tile);
-    call.arguments[DNNL_ARG_SCRATCHPAD].set_data_handle(aligned_room(scratch, call.scratch_floats));
-    onednn::execute(call.primitive, call.arguments);
+    product_of(panel).multiply(reinterpret_cast<const uint8_t*>(block + kTileRows), rows.size(),
+                               room_ + panel * panel_bytes_, tile);
 
     const Range columns = columns_of(panel);
     vectorized(
@@ -198,9 +120,9 @@ class Int8Weight final : public PackedWeight {
         {0, rows.size()});
   }
 
-  Int8Kernel kernel_;
-  std::array<Layout, 2> layouts_;  // of any other panel, and of the last
-  int64_t panel_bytes_ = 0;
+  std::array<std::unique_ptr<Int8Product>, 2> products_;  // of any other panel, and of the last
+  int input_zero_;
+  int64_t panel_bytes_;
   std::byte* room_ = nullptr;
   float* scales_ = nullptr;       // [cols]
   int32_t* zero_sums_ = nullptr;  // [cols] the sums that inputs of zero give
@@ -209,14 +131,12 @@ class Int8Weight final : public PackedWeight {
 }  // namespace
 
 std::unique_ptr<PackedWeight> int8_weight(const Tensor& weight, Int8Kernel kernel) {
-  constexpr int64_t kMostTerms =
-      INT32_MAX / (kLargestInt8Weight * (kInputZero + kLargestInt8Input));
+  constexpr int64_t kMostTerms = INT32_MAX / (kLargestInt8Weight * UINT8_MAX);
   if (weight.cols > kMostTerms) {
     throw InputError("--precision int8 can add {} terms, and a layer has {} inputs; give fp32",
                      kMostTerms, weight.cols);
   }
-  return std::make_unique<Int8Weight>(weight,
-                                      kernel == Int8Kernel::kFastest ? fastest_kernel() : kernel);
+  return std::make_unique<Int8Weight>(weight, kernel);
 }
 
 }  // namespace nmt::cpu

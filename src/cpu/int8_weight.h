@@ -1,6 +1,6 @@
-// Products in 8-bit integers, by oneDNN. Each row of the weight and of the left factor has a scale
-// of its own and the sums are exact, so a row's result depends on neither its neighbours nor the
-// threads, nor on which of oneDNN's kernels runs.
+// Products in 8-bit integers. Each row of the weight and of the left factor has a scale of its own
+// and the sums are exact, so a row's result depends on neither its neighbours nor the threads, nor
+// on which kernel runs.
 #pragma once
 
 #include "src/cpu/packed_weight.h"
@@ -14,8 +14,9 @@ constexpr int kLargestInt8Input = 127;
 
 enum class Int8Kernel : uint8_t {
   kFastest,
-  kMatmul,       // With VNNI or AMX it reads packed weights, and elsewhere packs them in each call.
-  kConvolution,  // of 1 x 1 pixels, which reads packed weights on AVX2 and plain AVX-512 too
+  kMatmul,       // oneDNN's. It reads packed weights with VNNI or AMX, and else packs in each call.
+  kConvolution,  // oneDNN's, of 1 x 1 pixels. It reads packed weights on AVX2 and AVX-512 too.
+  kDot,          // for CPUs that oneDNN has no kernels for
 };
 
 std::unique_ptr<PackedWeight> int8_weight(const Tensor& weight,

@@ -14,6 +14,13 @@
 
 namespace nmt::cpu {
 
+// On other CPUs, the distributions' oneDNN multiplies in its reference code.
+#ifdef __x86_64__
+constexpr bool kOnednnHasKernels = true;
+#else
+constexpr bool kOnednnHasKernels = false;
+#endif
+
 // The floats in a vector of the best instruction set that this CPU has.
 inline int vector_lanes() {
 #ifdef __x86_64__

@@ -1,6 +1,6 @@
-// Matrix products in fp32, and in bf16 on a CPU that has no instructions for it. Each thread has
-// oneDNN compute one tile of the result. If oneDNN did the threading, the cores would meet after
-// every block of terms, and read each other's copies of the factors.
+// Matrix products in fp32, and in bf16 on a CPU that has no instructions for it. Each thread
+// computes one tile of the result. If oneDNN did the threading, the cores would meet after every
+// block of terms, and read each other's copies of the factors.
 #include <dnnl.h>
 
 #include "src/base/errors.h"
@@ -9,6 +9,7 @@
 #include "src/cpu/kernels.h"
 #include "src/cpu/loops.h"
 #include "src/cpu/matmul_primitive.h"
+#include "src/cpu/packed_factor.h"
 
 namespace nmt::cpu {
 namespace {
@@ -18,7 +19,7 @@ namespace {
 // cache, which can halve the speed. Copying them costs less, unless they are hardly used or very
 // long.
 bool is_worth_spacing(const Tensor& factor, int64_t uses) {
-  return factor.stride % 128 == 0 && factor.cols <= 4096 && uses >= 24;
+  return kOnednnHasKernels && factor.stride % 128 == 0 && factor.cols <= 4096 && uses >= 24;
 }
 
 // An fp32 matrix of that one's shape in `room`, with rows that do not evict each other.
@@ -49,8 +50,19 @@ Tensor spaced(const Tensor& matrix, std::vector<float>& room) {
   return copy;
 }
 
+void multiply_fp32(const Matmul& op) {
+  if (!kOnednnHasKernels) return multiply_in_blocks(op);
+  const dnnl_status_t status =
+      dnnl_sgemm(op.transpose_left ? 'T' : 'N', op.transpose_right ? 'T' : 'N', op.out.rows,
+                 op.out.cols, op.depth(), 1, op.left.row(), op.left.stride, op.right.row(),
+                 op.right.stride, op.accumulate ? 1 : 0, op.out.row(), op.out.stride);
+  if (status == dnnl_success) return;
+  throw Error("oneDNN failed a {} x {} x {} product with status {}", op.out.rows, op.out.cols,
+              op.depth(), static_cast<int>(status));
+}
+
 // Into an fp32 result. Factors in bf16 are widened, a block of terms at a time.
-dnnl_status_t multiply(const Matmul& op) {
+void multiply(const Matmul& op) {
   constexpr int64_t kSpacedTerms = 256;
   thread_local std::vector<float> left_room, right_room;  // at most 4 MiB each
   const bool widen = op.left.type != DataType::kFloat32;
@@ -59,21 +71,16 @@ dnnl_status_t multiply(const Matmul& op) {
       widen || (!op.transpose_right && is_worth_spacing(op.right, op.out.rows));
   const int64_t blocks = space_left || space_right ? divide_up(op.depth(), kSpacedTerms) : 1;
   for (int64_t index = 0; index < blocks; ++index) {
-    const Matmul block =
+    Matmul block =
         op.part({0, op.out.rows}, {0, op.out.cols}, Range{0, op.depth()}.part(index, blocks));
-    const Tensor left = space_left ? spaced(block.left, left_room) : block.left;
-    const Tensor right = space_right ? spaced(block.right, right_room) : block.right;
-    const dnnl_status_t status =
-        dnnl_sgemm(op.transpose_left ? 'T' : 'N', op.transpose_right ? 'T' : 'N', op.out.rows,
-                   op.out.cols, block.depth(), 1, left.row(), left.stride, right.row(),
-                   right.stride, block.accumulate ? 1 : 0, op.out.row(), op.out.stride);
-    if (status != dnnl_success) return status;
+    if (space_left) block.left = spaced(block.left, left_room);
+    if (space_right) block.right = spaced(block.right, right_room);
+    multiply_fp32(block);
   }
-  return dnnl_success;
 }
 
 // As bf16 instructions would: exact products, fp32 sums, and one rounding of the result.
-dnnl_status_t multiply_bf16(const Matmul& op) {
+void multiply_bf16(const Matmul& op) {
   constexpr int64_t kSide = 512;  // of a block of the result, which bounds the widened copies
   thread_local std::vector<float> room;
   for (int64_t row = 0; row < op.out.rows; row += kSide) {
@@ -83,11 +90,10 @@ dnnl_status_t multiply_bf16(const Matmul& op) {
       const Tensor out = block.out;
       const bool rounds = out.type != DataType::kFloat32;
       if (rounds) block.out = op.accumulate ? spaced(out, room) : spaced_like(out, room);
-      if (const dnnl_status_t status = multiply(block); status != dnnl_success) return status;
+      multiply(block);
       if (rounds) convert<Bfloat16, float>(out, block.out);
     }
   }
-  return dnnl_success;
 }
 
 // Tiles are as square as can be, since each reads the factors along two of its sides.
@@ -114,12 +120,7 @@ void run(const Matmul& op) {
   if (!in_fp32 && has_bf16()) return MatmulPrimitive::multiply_once(op);
   for_each_share(op.out.size() * op.depth() >= kWorthWaking, [&](int share, int shares) {
     const Matmul tile = tile_of(op, share, shares);
-    const dnnl_status_t status = tile.out.size() == 0 ? dnnl_success
-                                 : in_fp32            ? multiply(tile)
-                                                      : multiply_bf16(tile);
-    if (status == dnnl_success) return;
-    throw Error("oneDNN failed a {} x {} x {} product with status {}", op.out.rows, op.out.cols,
-                op.depth(), static_cast<int>(status));
+    if (tile.out.size() > 0) in_fp32 ? multiply(tile) : multiply_bf16(tile);
   });
 }
 

@@ -8,7 +8,11 @@ namespace {
 // A tile of the result is kTileRows by some vectors. Its sums fill three quarters of the registers,
 // which leaves enough for the factors. A panel is the right factor's columns for one tile.
 constexpr int kTileRows = 6;
+#ifdef __aarch64__
+constexpr int tile_vectors(int) { return 4; }
+#else
 constexpr int tile_vectors(int lanes) { return lanes == 16 ? 4 : 2; }
+#endif
 // Of a panel, which then stay in the first-level cache.
 constexpr int64_t cached_terms(int lanes) { return lanes == 16 ? 128 : 256; }
 constexpr int64_t kPrefetchers = 4;  // tiles, which between them fetch the next such terms
@@ -77,6 +81,19 @@ void compute(const Tile& tile) {
   }
 }
 
+// With rows that do not lie a power of two apart, where they would evict each other from the cache.
+Tensor transposed(const Tensor& matrix, std::vector<float>& room) {
+  Tensor copy = matrix;
+  std::swap(copy.rows, copy.cols);
+  copy.stride = round_up(copy.cols, 32) + 16;
+  copy.base = reinterpret_cast<std::byte*>(aligned_room(room, copy.rows * copy.stride));
+  copy.offset = 0;
+  for (int64_t row = 0; row < matrix.rows; ++row) {
+    for (int64_t col = 0; col < matrix.cols; ++col) copy.row(col)[row] = matrix.row(row)[col];
+  }
+  return copy;
+}
+
 }  // namespace
 
 int64_t PackedFactor::floats(int64_t result_cols, int64_t depth) {
@@ -139,6 +156,28 @@ void PackedFactor::multiply(const Matmul& op) const {
     }
   };
   vectorized(body, columns);
+}
+
+void multiply_in_blocks(const Matmul& op) {
+  // A block of each factor stays in the second-level cache.
+  constexpr int64_t kRows = 16 * kTileRows, kCols = 256, kTerms = 256;
+  thread_local PackedFactor right;
+  thread_local std::vector<float> room;
+  for (int64_t col = 0; col < op.out.cols; col += kCols) {
+    for (int64_t term = 0; term < op.depth(); term += kTerms) {
+      const Matmul block = op.part({0, op.out.rows}, {col, std::min(col + kCols, op.out.cols)},
+                                   {term, std::min(term + kTerms, op.depth())});
+      right.pack(block);
+      for (int64_t row = 0; row < op.out.rows; row += kRows) {
+        const Matmul part = block.part({row, std::min(row + kRows, op.out.rows)},
+                                       {0, block.out.cols}, {0, block.depth()});
+        const Tensor left = op.transpose_left ? transposed(part.left, room) : part.left;
+        right.multiply({left.row(), left.stride, part.out.row(), part.out.stride, part.out.rows,
+                        part.accumulate},
+                       {0, part.out.cols});
+      }
+    }
+  }
 }
 
 }  // namespace nmt::cpu

@@ -37,4 +37,7 @@ class PackedFactor {
   int64_t depth_ = 0;
 };
 
+// Any fp32 product, by packing a block of its right factor at a time. Call it in a thread's share.
+void multiply_in_blocks(const Matmul& op);
+
 }  // namespace nmt::cpu

@@ -24,6 +24,7 @@ struct Matrix {
 };
 
 TEST(MatmulPrimitive, AgreesWithThePlainProductPackedOrNot) {
+  if (!cpu::kOnednnHasKernels) GTEST_SKIP() << "this CPU's products do not use oneDNN";
   for (const auto [rows, cols, depth] :
        {std::array{1, 1, 1}, {1, 17, 5}, {17, 1, 5}, {7, 13, 1}, {37, 67, 300}}) {
     for (int flags = 0; flags < 32; ++flags) {

@@ -37,9 +37,13 @@ void multiply_in_int8(const Matmul& op, Int8Kernel kernel) {
   weight->multiply(op);
 }
 
+std::vector<Int8Kernel> usable_kernels() {
+  if (!cpu::kOnednnHasKernels) return {Int8Kernel::kFastest};
+  return {Int8Kernel::kMatmul, Int8Kernel::kConvolution, Int8Kernel::kDot};
+}
+
 class Int8Weight : public testing::TestWithParam<Int8Kernel> {};
-INSTANTIATE_TEST_SUITE_P(Kernels, Int8Weight,
-                         testing::Values(Int8Kernel::kMatmul, Int8Kernel::kConvolution));
+INSTANTIATE_TEST_SUITE_P(Kernels, Int8Weight, testing::ValuesIn(usable_kernels()));
 
 TEST_P(Int8Weight, GivesTheProductOfTheRoundedFactors) {
   for (const auto [rows, cols, depth] :
