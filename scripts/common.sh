@@ -19,6 +19,15 @@ configure() {
   cmake -S "$root" -B "$build_dir" "${generator[@]}" "$@"
 }
 
+# configure_native [CMAKE_OPTION...]: for use on this machine, which needs only its own GPUs' code.
+# Warnings are errors only if .ci's scripts say so, whatever the folder remembers.
+configure_native() {
+  local options=(-DNMT_WARNINGS_AS_ERRORS="${NMT_WARNINGS_AS_ERRORS:-OFF}")
+  if [[ ${CUDAARCHS:-} ]]; then options+=(-DCMAKE_CUDA_ARCHITECTURES="$CUDAARCHS"); fi
+  export CUDAARCHS=${CUDAARCHS:-native} # for the build too, which may configure again
+  configure "${options[@]}" "$@"
+}
+
 # build TARGET
 build() {
   cmake --build "$build_dir" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "$1"

@@ -37,7 +37,7 @@ check() {
 
 # Checks the sources that this build compiles, and through them the headers.
 tidy() {
-  configure -DNMT_BUILD_TESTS=ON -DNMT_PYTHON=ON >/dev/null || return
+  CUDAARCHS=${CUDAARCHS:-native} configure -DNMT_BUILD_TESTS=ON -DNMT_PYTHON=ON >/dev/null || return
   python3 scripts/tidy.py "clang-tidy-$clang" "$build_dir" "$@"
 }
 
@@ -45,7 +45,7 @@ check clang-format '\.(h|cpp|cuh|cu)$' "clang-format-$clang" --dry-run --Werror
 check 'ruff check' '\.pyi?$' .venv/bin/ruff check --quiet
 check 'ruff format' '\.pyi?$' .venv/bin/ruff format --quiet --diff
 check mypy '^(scripts|nmt)/.*\.pyi?$' .venv/bin/mypy --no-error-summary
-check shellcheck '\.sh$|^\.ci/run$' shellcheck --external-sources
+check shellcheck '\.sh$|^\.ci/[^.]+$' shellcheck --external-sources
 check clang-tidy '\.cpp$' tidy
 
 if ((${#failed[@]})); then

@@ -76,7 +76,7 @@ fi
 if [[ ! ${NMT_TRAIN:-} ]]; then
   heading "Building nmt_train"
   "$root/scripts/setup.sh"
-  configure --log-level=WARNING
+  configure_native --log-level=WARNING
   build nmt_train
 fi
 

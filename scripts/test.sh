@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what is missing, builds with warnings as errors, and runs the tests.
+# Installs what is missing, builds, and runs the tests.
 #
 #   scripts/test.sh                 all of them
 #   scripts/test.sh -R Checkpoint   options go to ctest,
@@ -14,9 +14,7 @@ for option; do
 done
 
 "$root/scripts/setup.sh" test
-# One architecture compiles quickly, and the oldest one's PTX runs on every GPU.
-configure -DNMT_BUILD_TESTS=ON -DNMT_PYTHON=ON -DNMT_WARNINGS_AS_ERRORS=ON \
-  -DCMAKE_CUDA_ARCHITECTURES=75 "${cmake_options[@]}"
+configure_native -DNMT_BUILD_TESTS=ON -DNMT_PYTHON=ON "${cmake_options[@]}"
 build all
 ctest --test-dir "$build_dir" --parallel "$(nproc)" --output-on-failure --no-tests=error \
   "${ctest_options[@]}"

@@ -2,6 +2,15 @@
 set(NMT_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO (if there is a toolkit), ON or OFF")
 set(NMT_HAS_CUDA OFF)
 
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+  set(CMAKE_CUDA_ARCHITECTURES $ENV{CUDAARCHS})
+endif()
+# This value holds for one configuration. Were CMake to cache it like any other, a package that is
+# later built in the quick start's folder would serve only this machine's GPUs.
+if("$ENV{CUDAARCHS}" STREQUAL "native")
+  unset(ENV{CUDAARCHS})
+endif()
+
 if(NMT_CUDA)
   find_package(CUDAToolkit 12 QUIET)  # This looks in /usr/local/cuda as well as on the PATH.
   if(CUDAToolkit_FOUND)
@@ -22,21 +31,18 @@ if(NMT_CUDA)
 endif()
 
 if(NMT_HAS_CUDA)
-  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND DEFINED ENV{CUDAARCHS})
-    set(CMAKE_CUDA_ARCHITECTURES $ENV{CUDAARCHS})
-  elseif(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
-    # Machine code from Turing on. The driver compiles the newest target's PTX for later GPUs, and
-    # the oldest's for any in between.
-    if(CUDAToolkit_VERSION VERSION_LESS 12.8)
-      set(CMAKE_CUDA_ARCHITECTURES 70-virtual 75-real 80-real 90)
-    elseif(CUDAToolkit_VERSION VERSION_LESS 13)
-      set(CMAKE_CUDA_ARCHITECTURES 70-virtual 75-real 80-real 90-real 100-real 120)
-    else()
-      set(CMAKE_CUDA_ARCHITECTURES 75 80-real 90-real 100-real 120)
+  include(${CMAKE_CURRENT_LIST_DIR}/architectures.cmake)
+  if(NOT CMAKE_CUDA_ARCHITECTURES)
+    nmt_all_architectures(CMAKE_CUDA_ARCHITECTURES)
+  elseif(CMAKE_CUDA_ARCHITECTURES STREQUAL "native")
+    nmt_native_architectures(CMAKE_CUDA_ARCHITECTURES runs_on_all)
+    if(NOT runs_on_all AND NOT DEFINED CACHE{CMAKE_CUDA_ARCHITECTURES})
+      set(CPACK_PROJECT_CONFIG_FILE ${CMAKE_CURRENT_LIST_DIR}/refuse_package.cmake)
     endif()
   endif()
-  set(CMAKE_CUDA_RUNTIME_LIBRARY None)  # Linked by name, so that tests can replace it.
   enable_language(CUDA)
+  # Linked by name, so that tests can replace it. Set any earlier, it fails CMake 3.22's trial.
+  set(CMAKE_CUDA_RUNTIME_LIBRARY None)
   set(CMAKE_CUDA_STANDARD 20)
   if(CMAKE_VERSION VERSION_LESS 3.25.2)  # It does not know that nvcc has C++20.
     set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)

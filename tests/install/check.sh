@@ -9,7 +9,8 @@ trap 'rm -rf "$folder"' EXIT
 cd "$folder"
 
 if [[ $1 == package ]]; then
-  cpack --config "$build_dir/CPackConfig.cmake" -B "$folder"
+  # The package stays on this machine, so code for its GPUs alone will do.
+  cpack --config "$build_dir/CPackConfig.cmake" -B "$folder" -D CPACK_PROJECT_CONFIG_FILE=/dev/null
   dpkg-deb --field nmt-train_*.deb Depends | grep libsentencepiece
   dpkg-deb --extract nmt-train_*.deb .
 else

@@ -7,6 +7,7 @@ function(nmt_add_python_test name)
   set_tests_properties(Scripts.${name} PROPERTIES TIMEOUT 600 ${ARGN})
 endfunction()
 
+nmt_add_python_test(configure)
 nmt_add_python_test(check_costs ENVIRONMENT NMT_PRICE=$<TARGET_FILE:nmt_price>)
 nmt_add_python_test(check_machine_code)
 nmt_add_python_test(download_multi30k)
