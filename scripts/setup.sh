@@ -5,6 +5,7 @@
 #   scripts/setup.sh test           and what the tests need
 #   scripts/setup.sh lint           and the linters; the Python ones go in .venv
 #   scripts/setup.sh machine-code   only cuobjdump and nvdisasm, in .venv
+#   scripts/setup.sh fresh-root     only debootstrap
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
@@ -86,5 +87,6 @@ case ${1:-build} in
     install_missing binutils python3-venv
     install_wheels machine-code-requirements.txt
     ;;
-  *) fail "usage: scripts/setup.sh [build|test|lint|machine-code]" ;;
+  fresh-root) install_missing debootstrap debian-archive-keyring git ;;
+  *) fail "usage: scripts/setup.sh [build|test|lint|machine-code|fresh-root]" ;;
 esac
