@@ -9,6 +9,7 @@
 #include "src/base/files.h"
 #include "src/base/log.h"
 #include "src/base/nearest.h"
+#include "src/mpi/launcher.h"
 
 namespace nmt {
 namespace {
@@ -138,7 +139,7 @@ int run_program(const std::vector<std::string>& arguments) {
     return dispatch(arguments);
   } catch (const std::exception&) {
     const Failure failure = describe_failure(std::current_exception());
-    inform("error: {}", failure.cause);
+    inform("error: {}{}", mpi::error_prefix(), failure.cause);
     return failure.exit_status;
   }
 }

@@ -10,6 +10,7 @@
 #include "src/base/errors.h"
 #include "src/base/log.h"
 #include "src/base/nearest.h"
+#include "src/mpi/launcher.h"
 
 namespace nmt {
 namespace {
@@ -159,6 +160,16 @@ std::string import_advice(const YAML::Node& config, const Path& file, const Opti
   return "";
 }
 
+// Every process of a job reads its own copy, before they have met.
+OptionValues read_own_config(const Parser& parser, const Path& file) try {
+  return parser.read_config(file);
+} catch (const InputError& error) {
+  std::error_code ignored;
+  if (mpi::error_prefix().empty() || std::filesystem::exists(file, ignored)) throw;
+  throw InputError("{}; every host needs a copy of each --config, and {} has none", error.what(),
+                   mpi::host_name());
+}
+
 }  // namespace
 
 OptionValues Parser::read_config(const Path& file) const {
@@ -193,7 +204,7 @@ OptionValues Parser::apply(const OptionValues& values) const {
     direct[name] = words;
   }
   if (const auto configs = direct.find("config"); configs != direct.end()) {
-    for (const std::string& file : configs->second) options.set(read_config(file));
+    for (const std::string& file : configs->second) options.set(read_own_config(*this, file));
   }
   options.set(direct);
   for (const OptionInfo& option : options.rows()) {

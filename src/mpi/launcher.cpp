@@ -1,5 +1,8 @@
 #include "src/mpi/launcher.h"
 
+#include <unistd.h>
+
+#include <array>
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
@@ -9,9 +12,19 @@
 namespace nmt::mpi {
 namespace {
 
-int count_in(const char* variable) {
+int number_in(const char* variable) {
   const char* text = std::getenv(variable);
-  return text ? static_cast<int>(std::clamp(std::strtol(text, nullptr, 10), 1L, 1L << 30)) : 1;
+  return text ? static_cast<int>(std::clamp(std::strtol(text, nullptr, 10), 0L, 1L << 30)) : 0;
+}
+
+int count_in(const char* variable) { return std::max(number_in(variable), 1); }
+
+// The shell of `srun -n 4 --pty bash` is the first of four tasks, but a command typed there is
+// none of them. The shell's job control gives it a process group other than the task's.
+bool typed_in_slurm_shell() {
+  if (!std::getenv("SLURM_PTY_PORT") || number_in("SLURM_PROCID") > 0) return false;
+  const pid_t task = number_in("SLURM_TASK_PID");
+  return task == 0 || getpgid(task) != getpgrp();
 }
 
 size_t tensorflow_workers() {
@@ -28,6 +41,7 @@ size_t tensorflow_workers() {
 
 int launched_processes() {
   if (std::getenv("OMPI_COMM_WORLD_SIZE")) return count_in("OMPI_COMM_WORLD_SIZE");
+  if (typed_in_slurm_shell()) return 1;
   // SLURM_NTASKS would not do: it is also set in a batch script, where one process is meant.
   if (const int tasks = count_in("SLURM_STEP_NUM_TASKS"); tasks > 1) {
     if (std::getenv("PMIX_RANK")) return tasks;
@@ -52,6 +66,24 @@ int launched_processes() {
         processes);
   }
   return 1;
+}
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+std::string error_prefix() {
+  if (!std::getenv("OMPI_COMM_WORLD_RANK") && typed_in_slurm_shell()) return "";
+  for (const auto& [rank, size] : {std::pair("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+                                   {"PMI_RANK", "PMI_SIZE"},
+                                   {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}}) {
+    if (!std::getenv(rank)) continue;
+    if (count_in(size) == 1) break;
+    return fmt::format("rank {} on {}: ", number_in(rank), host_name());
+  }
+  return "";
 }
 
 }  // namespace nmt::mpi

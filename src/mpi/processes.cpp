@@ -1,8 +1,5 @@
 #include "src/mpi/processes.h"
 
-#include <unistd.h>
-
-#include <array>
 #include <condition_variable>
 #include <map>
 #include <mutex>
@@ -47,7 +44,8 @@ class Heartbeat {
       silence = pings > 0 ? 0 : silence + kTick.count();
       if (silence < std::max(stall_seconds, 1.0)) continue;
       abandon_job(fmt::format(
-          "{} has been silent for {:.0f} s; it is stopped, or its host or network is down",
+          "{} has been silent for {:.0f} s; it is stopped, or its host or network is down. If "
+          "mpirun now waits for that host, kill it",
           name_of_process(previous_), silence));
     }
   }
@@ -63,12 +61,6 @@ Cluster cluster;
 std::vector<std::string> names;
 std::unique_ptr<Heartbeat> heartbeat;
 void (*abandon_handler)(std::string_view) = nullptr;
-
-std::string host_name() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
-}
 
 void learn_names(int launcher_rank) {
   names.resize(cluster.processes);

@@ -1,7 +1,5 @@
 // Jobs of several processes, under a real mpirun.
-#include <fstream>
-
-#include "tests/nmt/commands/program.h"
+#include "tests/nmt/cluster/cluster.h"
 
 namespace nmt {
 namespace {
@@ -10,78 +8,6 @@ namespace fs = std::filesystem;
 using testing::HasSubstr;
 
 constexpr const char* kEndless = " --train-steps 1000000 --save-every 5 --valid-every 0 ";
-
-class Cluster : public ProgramTest {
- protected:
-  // Each process gets the options for its rank, or the last that there are.
-  Process launch(int processes, const std::vector<std::string>& options,
-                 const std::string& mpi = "") const {
-    // Open MPI leaks memory of its own.
-    std::string script = "export LSAN_OPTIONS=detect_leaks=0\n";
-    script += "echo $$ > pid-$OMPI_COMM_WORLD_RANK\ncase $OMPI_COMM_WORLD_RANK in\n";
-    for (size_t rank = 0; rank < options.size(); ++rank) {
-      script += fmt::format("{}) {} ;;\n", rank + 1 < options.size() ? std::to_string(rank) : "*",
-                            options[rank]);
-    }
-    folder.write("rank.sh", script + "esac\n");
-    return {folder.path(),
-            fmt::format("--allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca "
-                        "btl {} -n {} sh rank.sh",
-                        mpi.empty() ? "self,vader --mca btl_vader_single_copy_mechanism none" : mpi,
-                        processes),
-            "true", "mpirun"};
-  }
-
-  static std::string command(const std::string& name, const std::string& options) {
-    return fmt::format("exec '{}' --config tiny.yaml --config recipe.yaml --output-dir {} {}",
-                       NMT_PROGRAM, name, options);
-  }
-
-  Outcome train_with(int processes, const std::string& name, const std::string& options) const {
-    return launch(processes, {command(name, options)}).finish();
-  }
-
-  Outcome train_alone(const std::string& name, const std::string& options) const {
-    return train(name, "--config recipe.yaml " + options);
-  }
-
-  std::vector<double> figures(const Path& name) const {
-    const std::string log = folder.read(name / "metrics.jsonl");
-    std::vector<double> all;
-    for (const std::string key : {"\"loss\":", "\"grad_norm\":", "\"perplexity\":", "\"bleu\":"}) {
-      for (size_t at = log.find(key); at != std::string::npos; at = log.find(key, at + 1))
-        all.push_back(std::stod(log.substr(at + key.size(), 30)));
-    }
-    return all;
-  }
-
-  void expect_like_one_device(const Path& name, const std::string& options = "") const {
-    ASSERT_THAT(train_alone("alone", "--train-steps 12 " + options), Succeeds());
-    const std::vector<double> expected = figures("alone");
-    const std::vector<double> found = figures(name);
-    ASSERT_EQ(expected.size(), 2 * 12 + 2 * 2);
-    ASSERT_EQ(found.size(), expected.size());
-    for (size_t i = 0; i < found.size(); ++i)
-      EXPECT_NEAR(found[i], expected[i], 1e-4 * expected[i]) << i;
-  }
-
-  pid_t pid_of(int rank) const { return std::stoi(folder.read(fmt::format("pid-{}", rank))); }
-
-  // A process that nobody has waited for yet is gone too.
-  bool is_gone(int rank) const {
-    for (int tries = 0; tries < 500; ++tries) {
-      std::string pid, name, state = "Z";
-      std::ifstream(fmt::format("/proc/{}/stat", pid_of(rank))) >> pid >> name >> state;
-      if (state == "Z") return true;
-      std::this_thread::sleep_for(std::chrono::milliseconds(10));
-    }
-    return false;
-  }
-
-  // 13 sentences do not divide evenly, and an epoch's last batch of one leaves replicas nothing.
-  Path recipe = folder.write("recipe.yaml",
-                             "{batch-size: 13, log-every: 1, valid-every: 6, memory-limit: 64MiB}");
-};
 
 // Each process holds only its share of the master weights, and a checkpoint needs them all.
 TEST_F(Cluster, InBf16AContinuedRunIsTheUninterruptedOne) {
@@ -211,6 +137,16 @@ TEST_F(Cluster, AFailureInOneProcessEndsAllWithItsCause) {
               ExitsWith(2, "error: rank 1 on "));
 }
 
+TEST_F(Cluster, AnErrorBeforeTheProcessesMeetNamesItsHost) {
+  fs::create_directory(folder / "second");
+  const Outcome outcome =
+      launch(2, {command("run", ""), "cd second && " + command("run", "")}).finish();
+  EXPECT_THAT(outcome, ExitsWith(2, "every host needs a copy of each --config"));
+  EXPECT_THAT(outcome.log, testing::ContainsRegex("error: rank 1 on [^ ]+: .*tiny.yaml"));
+  EXPECT_THAT(launch(2, {command("run", ""), command("run", "--no-such-option")}).finish(),
+              ExitsWith(2, "error: rank 1 on "));
+}
+
 TEST_F(Cluster, ABenchmarkCountsEveryProcess) {
   const Outcome outcome =
       launch(2, {fmt::format("exec '{}' bench --hidden-size 8 --vocab-size 50 --steps 1 --devices "
@@ -233,6 +169,20 @@ TEST_F(Cluster, OtherLaunchersAreToldWhatToUse) {
   EXPECT_THAT(under("SLURM_STEP_NUM_TASKS=2"), ExitsWith(2, "srun --mpi=pmix"));
   EXPECT_FALSE(fs::exists(folder / "run"));
   EXPECT_THAT(under(R"(SLURM_NTASKS=8 TF_CONFIG='{"cluster": {"worker": ["a:1"]}}')"), Succeeds());
+}
+
+TEST_F(Cluster, ACommandTypedInASlurmShellRunsAlone) {
+  // setsid stands in for the shell's job control.
+  const auto in_task = [&](const std::string& variables, const char* program) {
+    return Process(folder.path(), fmt::format("'{}' {}", NMT_PROGRAM, tiny("run", "--epochs 1")),
+                   "export SLURM_STEP_NUM_TASKS=4 SLURM_PTY_PORT=1 " + variables, program)
+        .finish();
+  };
+  const std::string shell = fmt::format("SLURM_TASK_PID={} ", getpid());
+  EXPECT_THAT(in_task(shell + "SLURM_PROCID=0", "env"), ExitsWith(2, "srun --mpi=pmix"));
+  EXPECT_THAT(in_task(shell + "SLURM_PROCID=1", "setsid"), ExitsWith(2, "srun --mpi=pmix"));
+  EXPECT_THAT(in_task(shell + "SLURM_PROCID=0", "setsid"), Succeeds());
+  EXPECT_THAT(in_task(shell + "SLURM_PROCID=0 PMIX_RANK=0", "setsid"), Succeeds());
 }
 
 }  // namespace
