@@ -2,7 +2,9 @@
 #include <nccl.h>
 
 #include <chrono>
+#include <condition_variable>
 #include <cstdlib>
+#include <future>
 #include <set>
 #include <thread>
 
@@ -13,9 +15,12 @@
 #include "src/cuda/stream.h"
 #include "src/device/device.h"
 #include "src/mpi/deadline.h"
+#include "src/mpi/launcher.h"
 
 namespace nmt::cuda {
 namespace {
+
+using namespace std::chrono_literals;
 
 constexpr Library kNccl{"NCCL", "libnccl.so", NCCL_MAJOR};
 constexpr std::chrono::seconds kTrialDeadline{60};
@@ -41,7 +46,47 @@ struct Nccl {
       throw Error("NCCL could not {}: {}; {}", action, describe(status), kCure);
     }
   }
+
+  ncclResult_t in_group(size_t calls, const auto& call) const {
+    ncclResult_t status = group_start();
+    if (status != ncclSuccess) return status;
+    for (size_t i = 0; i < calls && status == ncclSuccess; ++i) status = call(static_cast<int>(i));
+    const ncclResult_t ended = group_end();  // Also after a failure, or the group stays open.
+    return status == ncclSuccess ? ended : status;
+  }
 };
+
+struct AbortOnGpu {
+  int ordinal = 0;
+  decltype(&ncclCommAbort) abort = nullptr;
+
+  void operator()(ncclComm_t communicator) const {
+    if (cudaSetDevice(ordinal) == cudaSuccess) abort(communicator);
+  }
+};
+
+using Connection = std::unique_ptr<ncclComm, AbortOnGpu>;
+
+// Blocks until every rank has come, and nothing can cancel it.
+std::vector<Connection> connect(const Nccl& nccl, const NcclRanks& ranks, const std::string& name) {
+  ncclUniqueId id{};
+  name.copy(id.internal, sizeof id.internal);
+  use_gpu(ranks.ordinals.front());
+  std::vector<ncclComm_t> handles(ranks.ordinals.size());
+  const ncclResult_t status = nccl.in_group(handles.size(), [&](int r) {
+    if (cudaSetDevice(ranks.ordinals[r]) != cudaSuccess) return ncclUnhandledCudaError;
+    return nccl.init_rank(&handles[r], ranks.total, id, ranks.first + r);
+  });
+  // NCCL hands out each communicator at once, and it must be aborted if the group then fails.
+  std::vector<Connection> connections(handles.size());
+  for (size_t r = 0; r < handles.size(); ++r)
+    connections[r] = {handles[r], {ranks.ordinals[r], nccl.abort}};
+  if (status == ncclInvalidUsage && ranks.total > std::ssize(handles)) {
+    throw Error("NCCL refuses to start, as it does if two processes share a GPU; {}", kCure);
+  }
+  nccl.check(status, "start");
+  return connections;
+}
 
 class NcclCommunicator final : public Communicator {
  public:
@@ -62,23 +107,31 @@ class NcclCommunicator final : public Communicator {
     return {id.internal, sizeof id.internal};
   }
 
-  void connect(const std::string& name) {
-    ncclUniqueId id{};
-    name.copy(id.internal, sizeof id.internal);
-    // NCCL hands out each communicator at once. If the group then fails, the destructor aborts it.
-    in_group("start", ranks_.size(), [&](int r) {
-      if (cudaSetDevice(ranks_[r].ordinal) != cudaSuccess) return ncclUnhandledCudaError;
-      return nccl_.init_rank(&ranks_[r].communicator, total_, id, first_ + r);
-    });
+  // On a thread of its own, which is left behind if another process fails and so never comes.
+  void start_connecting(const NcclRanks& ranks, const std::string& id) {
+    std::packaged_task<std::vector<Connection>()> task(std::bind_front(connect, nccl_, ranks, id));
+    connecting_ = task.get_future();
+    std::thread(std::move(task)).detach();
+  }
+
+  bool has_connected() {
+    if (connecting_.wait_for(10ms) == std::future_status::timeout) return false;
+    std::vector<Connection> connections = connecting_.get();
+    for (int r = 0; r < size(); ++r) ranks_[r].communicator = std::move(connections[r]);
+    return true;
   }
 
   // Destroying a communicator waits for its work, which after a failure may never end.
   // With ranks in other processes, so does aborting it; the job is then about to be abandoned.
   ~NcclCommunicator() override {
-    if (healthy_ && total_ > size() && std::uncaught_exceptions() > 0) return;
-    for (const Rank& rank : ranks_) {
-      if (!rank.communicator || cudaSetDevice(rank.ordinal) != cudaSuccess) continue;
-      (healthy_ ? nccl_.destroy : nccl_.abort)(rank.communicator);
+    watchdog_ = {};
+    if (connecting_.valid()) connecting_.wait_for(2s);  // It may yet notice the other's failure.
+    const bool abandoned = total_ > size() && std::uncaught_exceptions() > 0;
+    for (Rank& rank : ranks_) {
+      if (!healthy_) rank.communicator.reset();
+      ncclComm_t communicator = rank.communicator.release();
+      if (communicator && !abandoned && cudaSetDevice(rank.ordinal) == cudaSuccess)
+        nccl_.destroy(communicator);
     }
   }
 
@@ -115,48 +168,50 @@ class NcclCommunicator final : public Communicator {
 
   // Sums known numbers with both collectives. NCCL connects its ranks and takes its memory at first
   // use, and links that are advertised but broken hang or corrupt: better now than in a step.
-  void run_trial() {
-    const int64_t slice = divide_up(kTrialElements, total_);
-    const int64_t count = slice * total_;
-    const int64_t bytes = count * size_of(DataType::kFloat32);
-    const auto pattern = [](int64_t i) { return static_cast<float>(i % 251); };
-    const auto factor = [](int rank) {
-      return static_cast<float>(1 + rank % 8);
-    };  // Sums are exact.
+  void start_trial() {
+    const int64_t bytes = trial_elements() * size_of(DataType::kFloat32);
     trial_host_ = allocate_pinned(ranks_.front().ordinal, bytes * size());
-    const auto host = [&](int r) {
-      return reinterpret_cast<float*>(trial_host_.get()) + r * count;
-    };
     std::vector<Part> parts;
     for (int r = 0; r < size(); ++r) {
-      for (int64_t i = 0; i < count; ++i) host(r)[i] = pattern(i) * factor(first_ + r);
+      for (int64_t i = 0; i < trial_elements(); ++i)
+        trial_values(r)[i] = pattern(i) * factor(first_ + r);
       ranks_[r].trial = allocate_on_gpu(ranks_[r].ordinal, bytes);
-      parts.push_back({reinterpret_cast<float*>(ranks_[r].trial.get()), slice});
-      check(cudaMemcpyAsync(parts[r].whole, host(r), bytes, cudaMemcpyHostToDevice,
+      parts.push_back({reinterpret_cast<float*>(ranks_[r].trial.get()), trial_elements() / total_});
+      check(cudaMemcpyAsync(parts[r].whole, trial_values(r), bytes, cudaMemcpyHostToDevice,
                             ranks_[r].stream.get()),
             "copy from the host");
     }
     issue(Collective::Kind::kReduceScatter, parts);
     issue(Collective::Kind::kAllGather, parts);
+    for (int r = 0; r < size(); ++r) {
+      use_gpu(ranks_[r].ordinal);
+      check(cudaMemcpyAsync(trial_values(r), parts[r].whole, bytes, cudaMemcpyDeviceToHost,
+                            ranks_[r].stream.get()),
+            "copy to the host");
+    }
+    trial_deadline_ = std::chrono::steady_clock::now() + kTrialDeadline;
+  }
+
+  bool has_passed_trial() {
+    if (!std::ranges::all_of(ranks_, [&](const Rank& rank) { return is_idle(rank); })) return false;
     float sum_of_factors = 0;
     for (int rank = 0; rank < total_; ++rank) sum_of_factors += factor(rank);
     for (int r = 0; r < size(); ++r) {
-      use_gpu(ranks_[r].ordinal);
-      check(cudaMemcpyAsync(host(r), parts[r].whole, bytes, cudaMemcpyDeviceToHost,
-                            ranks_[r].stream.get()),
-            "copy to the host");
-      await(ranks_[r]);
-      for (int64_t i = 0; i < count; ++i) {
-        if (host(r)[i] != pattern(i) * sum_of_factors) {
+      for (int64_t i = 0; i < trial_elements(); ++i) {
+        if (trial_values(r)[i] != pattern(i) * sum_of_factors) {
           throw Error("NCCL gave cuda:{} wrong sums in a trial; {}", ranks_[r].ordinal, kCure);
         }
       }
     }
     for (Rank& rank : ranks_) rank.trial.reset();
     trial_host_.reset();
+    return true;
   }
 
-  void trust() { healthy_ = true; }
+  void trust() {
+    healthy_ = true;
+    if (total_ > size()) watchdog_ = std::jthread(std::bind_front(&NcclCommunicator::watch, this));
+  }
 
  private:
   struct Rank {
@@ -164,7 +219,7 @@ class NcclCommunicator final : public Communicator {
     OwnedStream stream;
     OwnedEvent done;
     DeviceMemory trial;  // Freeing waits for the GPU, so after a hang it must follow the abort.
-    ncclComm_t communicator = nullptr;
+    Connection communicator;
   };
 
   struct Part {
@@ -174,52 +229,76 @@ class NcclCommunicator final : public Communicator {
 
   int size() const { return static_cast<int>(ranks_.size()); }
 
-  void in_group(const char* action, size_t calls, const auto& call) {
-    nccl_.check(nccl_.group_start(), action);
-    ncclResult_t status = ncclSuccess;
-    for (size_t i = 0; i < calls && status == ncclSuccess; ++i) status = call(static_cast<int>(i));
-    const ncclResult_t ended = nccl_.group_end();  // Also after a failure, or the group stays open.
-    nccl_.check(status == ncclSuccess ? ended : status, action);
+  // Small whole numbers, so that sums are exact.
+  static float pattern(int64_t element) { return static_cast<float>(element % 251); }
+  static float factor(int rank) { return static_cast<float>(1 + rank % 8); }
+  int64_t trial_elements() const { return round_up(kTrialElements, total_); }
+  float* trial_values(int r) const {
+    return reinterpret_cast<float*>(trial_host_.get()) + r * trial_elements();
   }
 
   // `parts` has each rank's part of one bucket, then of the next.
   void issue(Collective::Kind kind, const std::vector<Part>& parts) {
     const auto turn = issue_alone();
-    in_group("exchange data", parts.size(), [&](int i) {
+    const ncclResult_t status = nccl_.in_group(parts.size(), [&](int i) {
       const Rank& rank = ranks_[i % size()];
       const auto [whole, slice] = parts[i];
       float* own = whole + (first_ + i % size()) * slice;
       return kind == Collective::Kind::kReduceScatter
-                 ? nccl_.reduce_scatter(whole, own, slice, ncclFloat32, ncclSum, rank.communicator,
-                                        rank.stream.get())
-                 : nccl_.all_gather(own, whole, slice, ncclFloat32, rank.communicator,
+                 ? nccl_.reduce_scatter(whole, own, slice, ncclFloat32, ncclSum,
+                                        rank.communicator.get(), rank.stream.get())
+                 : nccl_.all_gather(own, whole, slice, ncclFloat32, rank.communicator.get(),
                                     rank.stream.get());
     });
+    nccl_.check(status, "exchange data");
+  }
+
+  void check_links(const Rank& rank, const char* action) const {
+    ncclResult_t failure = ncclSuccess;
+    nccl_.check(nccl_.get_async_error(rank.communicator.get(), &failure), "report its state");
+    nccl_.check(failure, action);
+  }
+
+  // When NCCL's network fails, its collectives only hang, and MPI's may be another that still
+  // works.
+  void watch(const std::stop_token& stop) const try {
+    use_gpu(ranks_.front().ordinal);
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any woken;
+    while (!woken.wait_for(lock, stop, 1s, [&] { return stop.stop_requested(); })) {
+      const auto turn = issue_together();  // A communicator serves one thread at a time.
+      for (const Rank& rank : ranks_) check_links(rank, "reach another process");
+    }
+  } catch (const Error&) {
+    mpi::abandon_job(std::current_exception());
   }
 
   // Collectives have no time limit of their own.
-  void await(const Rank& rank) const {
-    const auto deadline = std::chrono::steady_clock::now() + kTrialDeadline;
-    cudaError_t status = cudaSuccess;
-    while ((status = cudaStreamQuery(rank.stream.get())) == cudaErrorNotReady) {
-      ncclResult_t failure = ncclSuccess;
-      nccl_.check(nccl_.get_async_error(rank.communicator, &failure), "report its state");
-      nccl_.check(failure, "finish a trial");
-      if (std::chrono::steady_clock::now() > deadline) {
-        throw Error("NCCL hung on cuda:{} in a trial; {}", rank.ordinal, kCure);
-      }
-      std::this_thread::sleep_for(std::chrono::microseconds(100));
+  bool is_idle(const Rank& rank) const {
+    use_gpu(rank.ordinal);
+    if (const cudaError_t status = cudaStreamQuery(rank.stream.get());
+        status != cudaErrorNotReady) {
+      check(status, "finish a trial of NCCL");
+      return true;
     }
-    check(status, "finish a trial of NCCL");
+    check_links(rank, "finish a trial");
+    if (std::chrono::steady_clock::now() > trial_deadline_) {
+      throw Error("NCCL hung on cuda:{} in a trial; {}", rank.ordinal, kCure);
+    }
+    return false;
   }
 
   Nccl nccl_;
   int first_;
   int total_;
   OwnedEvent ready_;
+  std::future<std::vector<Connection>> connecting_;
   PinnedMemory trial_host_;
+  std::chrono::steady_clock::time_point trial_deadline_;
   std::vector<Rank> ranks_;
   bool healthy_ = false;
+  std::jthread watchdog_;
 };
 
 void refuse_what_would_hang(const std::vector<int>& ordinals) {
@@ -238,10 +317,18 @@ void in_every_process(const auto& work) {
   try {
     work();
   } catch (const Error& error) {
-    failure = error.what();
+    failure = mpi::error_prefix() + error.what();
   }
   failure = mpi::first_of_all(failure);
   if (!failure.empty()) throw Error("{}", failure);
+}
+
+// Polls `is_done` until it has been true in every process. A failure in any ends the wait of all.
+void await_every_process(const auto& is_done) {
+  for (bool done = false;; std::this_thread::sleep_for(100us)) {
+    in_every_process([&] { done = done || is_done(); });
+    if (mpi::first_of_all(done ? "" : "waiting").empty()) return;
+  }
 }
 
 }  // namespace
@@ -256,9 +343,10 @@ std::unique_ptr<Communicator> open_nccl(const NcclRanks& ranks) {
     communicator = std::make_unique<NcclCommunicator>(ranks);
     id = communicator->make_id();
   });
-  id = mpi::first_of_all(id);
-  in_every_process([&] { communicator->connect(id); });
-  in_every_process([&] { communicator->run_trial(); });
+  communicator->start_connecting(ranks, mpi::first_of_all(id));
+  await_every_process([&] { return communicator->has_connected(); });
+  in_every_process([&] { communicator->start_trial(); });
+  await_every_process([&] { return communicator->has_passed_trial(); });
   communicator->trust();
   return communicator;
 }
