@@ -62,6 +62,17 @@ int Machine::call(const char* function, int failure, const std::function<int()>&
   }
 }
 
+void Machine::without_lock(const std::function<void()>& wait, const std::vector<void*>& busy) {
+  decltype(handles_) aside;
+  for (void* handle : busy) aside.insert(handles_.extract(handle));
+  mutex.unlock();
+  const std::shared_ptr<void> resume(nullptr, [&](void*) {
+    mutex.lock();
+    handles_.merge(aside);
+  });
+  wait();
+}
+
 uint64_t Machine::random() { return derive_key(options.seed, draws_++); }
 
 void Machine::open_context(int gpu) const {
@@ -112,7 +123,7 @@ void Machine::release(void* address, bool pinned) {
   require(blocks_.contains(start) && (blocks_[start].gpu == kPinned) == pinned,
           "this was not allocated by the matching call");
   const Block block = blocks_[start];
-  for (const auto& queue : queues_) {  // Freeing waits for the GPU.
+  for (const auto& queue : std::vector(queues_)) {  // Freeing waits for the GPU.
     if (queue->gpu == current_gpu()) finish({queue, queue->done + std::ssize(queue->waiting)});
   }
   const bool intact =
@@ -200,27 +211,36 @@ Mark Machine::enqueue(const std::shared_ptr<Queue>& queue, Work work) {
 }
 
 // Does the queue's next piece of work, or else a piece that it waits for.
-void Machine::step(Queue& queue) {
-  if (queue.waiting.empty()) return;
-  for (const Mark& mark : queue.waiting.front().after) {
+bool Machine::step(Queue& queue) {
+  if (queue.waiting.empty()) return true;
+  const Work& next = queue.waiting.front();
+  for (const Mark& mark : next.after) {
     if (!mark.reached()) return step(*mark.queue);
   }
+  if (next.ready && !next.ready()) return false;
   const Work work = std::move(queue.waiting.front());
   queue.waiting.pop_front();
   ++queue.done;
   ++steps;
   for (const Span& span : work.spans) expect_valid(span);  // It may have been freed since.
   if (work.run) work.run();
+  return true;
 }
 
 // Mostly only what the mark needs is done, so a producer that nothing waits for is late. Now and
 // then any other stream moves, so a writer that waits for nothing is early.
-void Machine::step_towards(const Mark& mark) {
-  step(random() % 4 == 0 ? *queues_[random() % queues_.size()] : *mark.queue);
+bool Machine::step_towards(const Mark& mark) {
+  return step(random() % 4 == 0 ? *queues_[random() % queues_.size()] : *mark.queue);
 }
 
-void Machine::finish(const Mark& mark) {
-  while (!mark.reached()) step_towards(mark);
+void Machine::finish(Mark mark) {  // NOLINT(performance-unnecessary-value-param): it may unlock
+  while (!mark.reached()) {
+    if (step_towards(mark)) continue;
+    const int64_t before = steps;
+    for (const auto& queue : queues_) step(*queue);  // The other process may be waiting for these.
+    if (steps == before)
+      without_lock([] { std::this_thread::sleep_for(std::chrono::microseconds(500)); });
+  }
 }
 
 void reset(const Options& options) {

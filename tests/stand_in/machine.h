@@ -1,4 +1,5 @@
 // The state behind all the stand-in functions. One lock guards it, and work runs under that lock.
+// A call gives it up only while it waits for another process.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -47,6 +48,7 @@ struct Work {
   std::vector<Mark> after;
   std::vector<Span> spans;
   std::function<void()> run;
+  std::function<bool()> ready;  // For work that needs other processes: polled once its turn comes.
 };
 
 // Work that streams were given between cudaStreamBeginCapture and cudaStreamEndCapture.
@@ -99,6 +101,9 @@ class Machine {
     return *handle;
   }
   void destroy(void* handle) { handles_.erase(handle); }
+  // Gives up the lock during `wait`. The `busy` handles may not be used meanwhile, and are no leak
+  // if it never ends.
+  void without_lock(const std::function<void()>& wait, const std::vector<void*>& busy = {});
 
   void* allocate(int gpu, int64_t bytes);  // null if it does not fit
   void release(void* address, bool pinned);
@@ -111,9 +116,9 @@ class Machine {
   Mark enqueue(cudaStream_t stream, Work work);
   Mark enqueue(const std::shared_ptr<Queue>& queue, Work work);
   std::vector<Queue*> capturing_queues(const Capture& capture) const;
-  Capture* own_capture() const;  // that the calling thread has begun, if any
-  void step_towards(const Mark& mark);
-  void finish(const Mark& mark);
+  Capture* own_capture() const;         // that the calling thread has begun, if any
+  bool step_towards(const Mark& mark);  // false if it waits for another process
+  void finish(Mark mark);
   uint64_t random();
 
   void reset(const Options& fresh);
@@ -140,7 +145,7 @@ class Machine {
   };
 
   const std::byte* block_at(const void* address) const;
-  void step(Queue& queue);
+  bool step(Queue& queue);
 
   std::map<const std::byte*, Block> blocks_;
   std::map<const void*, Handle> handles_;

@@ -23,6 +23,7 @@ struct Options {
   std::string missing_library;
   bool cudnn_for_older_cuda = false;
   bool corrupt_collectives = false;
+  int cut_nccl_at = 0;  // the collective, from 1, at which the links to other processes break
   bool corrupt_peer_copies = false;      // those that use peer access
   bool swap_cudnn_gates = false;         // as a release with another order of gates would
   bool freeze_captured_uploads = false;  // as if their values had been passed to kernels
