@@ -5,6 +5,7 @@
 #   scripts/setup.sh test           and what the tests need
 #   scripts/setup.sh lint           and the linters; the Python ones go in .venv
 #   scripts/setup.sh machine-code   only cuobjdump and nvdisasm, in .venv
+#   scripts/setup.sh cluster        only Slurm and the network tools of .ci/cluster
 #   scripts/setup.sh fresh-root     only debootstrap
 set -euo pipefail
 # shellcheck source=scripts/common.sh
@@ -83,10 +84,11 @@ case ${1:-build} in
     install_clang_tools
     install_wheels lint-requirements.txt
     ;;
+  cluster) install_missing iproute2 procps munge slurmctld slurmd slurm-client ;;
   machine-code)
     install_missing binutils python3-venv
     install_wheels machine-code-requirements.txt
     ;;
   fresh-root) install_missing debootstrap debian-archive-keyring git ;;
-  *) fail "usage: scripts/setup.sh [build|test|lint|machine-code|fresh-root]" ;;
+  *) fail "usage: scripts/setup.sh [build|test|lint|machine-code|cluster|fresh-root]" ;;
 esac
