@@ -98,6 +98,7 @@ class Process {
     waitpid(std::exchange(id_, 0), &status, 0);
     outcome.status = WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
     outcome.log = logs_.read("log");
+    std::erase(outcome.log, '\0');  // Open MPI 5 writes some, and a regular expression stops there.
     return outcome;
   }
 
