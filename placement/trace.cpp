@@ -6,6 +6,7 @@
 
 #include "src/base/errors.h"
 #include "src/base/files.h"
+#include "src/base/overwrite.h"
 
 namespace nmt {
 namespace {
@@ -146,6 +147,11 @@ void check_trace_path(const std::filesystem::path& path) {
   if (path.has_parent_path() && !is_directory(path.parent_path())) {
     throw InputError("--trace {}: there is no folder {}; make it first", path.string(),
                      path.parent_path().string());
+  }
+  if (is_foreign_file(
+          path, {R"("},"traceEvents":[)", R"("sans-serif" font-size="12"><rect width="100%")"})) {
+    throw InputError("--trace {} would overwrite a file that is not a trace; name another",
+                     path.string());
   }
 }
 

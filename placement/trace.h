@@ -7,8 +7,8 @@
 
 namespace nmt {
 
-// Throws InputError unless the name ends in .svg or .json and its folder exists. Call it before the
-// work whose trace is wanted.
+// Throws InputError unless the name ends in .svg or .json, its folder exists, and any file of that
+// name is a trace. Call it before the work whose trace is wanted.
 void check_trace_path(const std::filesystem::path& path);
 
 std::string trace_svg(const std::string& title, const Program& program, const Timeline& timeline);

@@ -12,6 +12,7 @@ constexpr const char* kConfigFile = "config.json";
 constexpr const char* kStateFile = "state.json";
 constexpr const char* kWeightsFile = "model.safetensors";
 constexpr const char* kOptimizerFile = "optimizer.safetensors";
+constexpr const char* kTokenizerFiles[] = {"sentencepiece.model", "source.vocab", "target.vocab"};
 
 std::vector<TensorInfo> trained_tensors(ModelConfig model, const RunState& state) {
   model.frozen = state.config.freeze.value_or(std::vector<std::string>());
@@ -66,7 +67,7 @@ Record read_record(const Path& path, Record (*parse)(std::string_view)) {
 }
 
 Tokenizer load_tokenizer(const Path& folder, const ConfigRecord& config) {
-  for (const char* name : {"sentencepiece.model", "source.vocab", "target.vocab"}) {
+  for (const char* name : kTokenizerFiles) {
     if (fs::is_other(folder / name)) throw InputError("{} is not a file", (folder / name).string());
     if (config.checksums.contains(name)) check_file(folder / name, config.checksums.at(name));
   }
@@ -132,6 +133,13 @@ void Checkpoint::read(const ParameterVisitor& take) const {
 }
 
 bool holds_model(const Path& folder) { return fs::exists(folder / kWeightsFile); }
+
+std::vector<Path> checkpoint_files(const Path& folder) {
+  std::vector<Path> files = {folder / kConfigFile, folder / kStateFile, folder / kWeightsFile,
+                             folder / kOptimizerFile};
+  for (const char* name : kTokenizerFiles) files.push_back(folder / name);
+  return files;
+}
 
 RunState read_state(const Path& folder) { return read_record(folder / kStateFile, parse_state); }
 

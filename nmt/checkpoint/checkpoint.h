@@ -33,6 +33,7 @@ class SavedModel {
 
   const Path& folder() const { return folder_; }
   const ModelInfo& info() const { return info_; }
+  uint32_t weights_checksum() const { return weights_.data_checksum(); }
   void read(const ParameterVisitor& take) const;
 
  private:
@@ -59,6 +60,7 @@ class Checkpoint {
 };
 
 bool holds_model(const Path& folder);
+std::vector<Path> checkpoint_files(const Path& folder);  // All that one may have.
 RunState read_state(const Path& folder);  // It checks only state.json, and throws InputError.
 
 // Fills an empty folder with what SavedModel reads.

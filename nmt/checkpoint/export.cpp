@@ -1,8 +1,9 @@
 #include <cmath>
 #include <map>
 
-#include "nmt/checkpoint/run_folder.h"
+#include "nmt/checkpoint/run_layout.h"
 #include "nmt/options/option_table.h"
+#include "src/base/folders.h"
 #include "src/base/log.h"
 
 namespace nmt {
@@ -14,7 +15,7 @@ namespace fs = std::filesystem;
 // base.
 constexpr double kLeastRelated = 0.5;
 
-// The mean of some models' weights. It lies in a file without a name, so it may exceed the memory.
+// The mean of some models' weights. It lies in a scratch file, so it may exceed the memory.
 class MeanWeights {
  public:
   explicit MeanWeights(Path scratch_folder) : scratch_folder_(std::move(scratch_folder)) {}
@@ -43,6 +44,7 @@ class MeanWeights {
         });
     file.flush();
     mean_ = MappedFile(file.reading_path());
+    file_.emplace(std::move(file));  // On some FUSE mounts, a mapping dies with its file's name.
     starts_ = std::move(starts);
     return count_ > 1 ? product / std::sqrt(own_squares * mean_squares) : 1;
   }
@@ -53,24 +55,39 @@ class MeanWeights {
 
  private:
   Path scratch_folder_;
+  std::optional<FileWriter> file_;
   MappedFile mean_;
   std::map<std::string, uint64_t> starts_;
   int count_ = 0;
 };
 
 // With --last, the oldest first.
-std::vector<Path> chosen_folders(const std::vector<Path>& given, std::optional<int> last) {
-  if (!last) return given;
+std::vector<SavedModel> chosen_models(const std::vector<Path>& given, std::optional<int> last) {
+  std::vector<SavedModel> models;
+  if (!last) {
+    std::ranges::transform(given, std::back_inserter(models), open_model);
+    return models;
+  }
   if (given.size() > 1 || holds_model(given.front())) {
     throw InputError("--last takes one run folder, not checkpoints");
   }
-  const std::vector<Path> saved = saved_folders(given.front());
-  if (std::ssize(saved) < *last) {
+  models = open_last_models(given.front(), *last);
+  if (std::ssize(models) < *last) {
     throw InputError(
         "{} has {} checkpoints; lower --last {}, or train with more --keep-checkpoints",
-        given.front().string(), saved.size(), *last);
+        given.front().string(), models.size(), *last);
   }
-  return {saved.rend() - *last, saved.rend()};
+  return models;
+}
+
+// Their folders may have been removed since they were opened.
+bool in_one_run(const SavedModel& a, const SavedModel& b) {
+  const auto parent = [](const SavedModel& model) {
+    std::error_code gone;
+    const Path folder = fs::canonical(model.folder(), gone);
+    return gone ? fs::canonical(model.folder().parent_path()) : folder.parent_path();
+  };
+  return parent(a) == parent(b) && parent(a).filename() == kCheckpoints;
 }
 
 void check_alike(const SavedModel& first, const SavedModel& other) {
@@ -94,35 +111,28 @@ void check_alike(const SavedModel& first, const SavedModel& other) {
 void export_model(const std::vector<Path>& sources, std::optional<int> last, const Path& wanted) {
   Path output = fs::weakly_canonical(fs::absolute(wanted));
   if (!output.has_filename()) output = output.parent_path();
-  if (fs::exists(output) && !(fs::is_directory(output) && fs::is_empty(output))) {
+  if (fs::exists(output) &&
+      !(fs::is_directory(output) && (fs::is_empty(output) || is_unfinished(output)))) {
     throw InputError("--output-dir {} is in use, and export overwrites nothing; name a new folder",
                      wanted.string());
   }
-  std::vector<SavedModel> models;
-  for (const Path& folder : chosen_folders(sources, last)) {
-    models.push_back(open_model(folder));
-    check_alike(models.front(), models.back());
-  }
+  const std::vector<SavedModel> models = chosen_models(sources, last);
+  for (const SavedModel& model : models) check_alike(models.front(), model);
 
-  create_whole(output, [&](const Path& folder) {
-    MeanWeights mean(folder);
+  create_whole(output, [&] {
+    MeanWeights mean(output);
     for (const SavedModel& model : models) {
       inform("reading {}", model.folder().string());
       const double cosine = mean.add(model);
-      const auto run_of = [](const SavedModel& one) {
-        return fs::canonical(one.folder()).parent_path();
-      };
-      const bool one_run =
-          run_of(model) == run_of(models.front()) && run_of(model).filename() == "checkpoints";
-      if (one_run || cosine >= kLeastRelated) continue;
-      warn(
-          "{} and {} do not seem to descend from one run (the cosine of their weights is {:.2f}), "
-          "so their average will be far worse than either. To combine them, translate with "
-          "--ensemble",
+      if (cosine >= kLeastRelated || in_one_run(models.front(), model)) continue;
+      throw InputError(
+          "cannot average {} and {}: they do not descend from one run (the cosine of their weights "
+          "is {:.2f}), so the average would be far worse than either. To combine them, translate "
+          "with --ensemble",
           models.front().folder().string(), model.folder().string(), cosine);
     }
     write_model(
-        folder, models.back().info(),
+        output, models.back().info(),
         [&](const std::string& name, ParameterState, int64_t first, std::span<float> values) {
           std::copy_n(mean.at(name, first), values.size(), values.begin());
         });

@@ -186,6 +186,11 @@ std::string state_text(const RunState& state) {
     json["loss_scale"] = {{"value", static_cast<int64_t>(scale->value)},
                           {"steady_steps", scale->steady_steps}};
   }
+  if (!progress.pinned.empty()) json["pinned"] = progress.pinned;
+  if (state.origin) {
+    json["origin"] = {{"model", word_json(state.origin->model)},
+                      {"weights_crc32", state.origin->weights_checksum}};
+  }
   json["crc32"] = checksum(to_text(json));
   return to_text(json, kIndent) + '\n';
 }
@@ -217,6 +222,15 @@ RunState parse_state(std::string_view text) {
     state.progress.loss_scale = {.value = static_cast<float>(integer_at(
                                      scale, "value", 1, static_cast<int64_t>(LossScale::kLargest))),
                                  .steady_steps = count_at(scale, "steady_steps")};
+  }
+  for (const Json& step : json.value("pinned", Json::array())) {
+    if (!step.is_number_unsigned()) throw InputError(R"("pinned" must be a list of steps)");
+    state.progress.pinned.insert(step.get<int64_t>());
+  }
+  if (json.contains("origin")) {
+    const Json& origin = object_at(json, "origin");
+    state.origin = {.model = word_in(origin.value("model", Json(""))),
+                    .weights_checksum = checksum_at(origin, "weights_crc32")};
   }
   return state;
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -49,6 +50,13 @@ struct Progress {
   bool validation_due = false;          // At this step, and not yet done.
   std::optional<Best> best;
   int64_t validations_without_gain = 0;
+  std::set<int64_t> pinned;  // The last and the best step before each change of training options.
+};
+
+// What a run started from.
+struct Origin {
+  Path model;  // of --init-from, absolute; empty for random weights
+  uint32_t weights_checksum = 0;
 };
 
 struct RunState {
@@ -57,6 +65,7 @@ struct RunState {
   std::string corpus;      // A fingerprint of the training text,
   std::string validation;  // and one of the validation set.
   uint32_t config_checksum = 0;
+  std::optional<Origin> origin;  // Earlier releases did not record it.
 };
 
 std::string config_text(const ConfigRecord& config);

@@ -1,14 +1,14 @@
-#include "nmt/checkpoint/run_folder.h"
-
+// Writes a run's checkpoints and links, and removes old ones.
 #include <fcntl.h>
 #include <sys/file.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstring>
-#include <functional>
 
+#include "nmt/checkpoint/run_layout.h"
+#include "src/base/folders.h"
 #include "src/base/log.h"
+#include "src/base/overwrite.h"
 #include "src/base/units.h"
 
 namespace nmt {
@@ -16,142 +16,51 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kCheckpoints = "checkpoints";
 constexpr const char* kLockFile = ".lock";
-constexpr std::string_view kStepPrefix = "step-";
-
-// Relative to the run folder.
-Path step_folder(int64_t step) {
-  return Path(kCheckpoints) / fmt::format("{}{:08}", kStepPrefix, step);
-}
-
-// Where a checkpoint lies while it is being written or removed.
-Path partial_folder(const Path& folder) {
-  return folder.parent_path() / ("." + folder.filename().string() + ".partial");
-}
-
-std::vector<Path> entries_of(const Path& folder) {
-  if (!fs::is_directory(folder)) return {};
-  return {fs::directory_iterator(folder), fs::directory_iterator()};
-}
-
-// The newest first.
-std::vector<int64_t> saved_steps(const Path& run) {
-  std::vector<int64_t> steps;
-  for (const Path& entry : entries_of(run / kCheckpoints)) {
-    const std::string name = entry.filename();
-    if (!name.starts_with(kStepPrefix)) continue;
-    int64_t step = 0;
-    std::from_chars(name.data() + kStepPrefix.size(), name.data() + name.size(), step);
-    if (step >= 0 && step_folder(step).filename() == name) steps.push_back(step);
-  }
-  std::sort(steps.begin(), steps.end(), std::greater());
-  return steps;
-}
-
-template <class Open>
-auto first_whole(const Path& run, const std::vector<Path>& folders, const Open& open) {
-  for (const Path& folder : folders) {
-    try {
-      auto whole = open(folder);
-      if (folder != folders.front()) warn("falling back to {}", folder.string());
-      return whole;
-    } catch (const NewerFormat&) {
-      throw;
-    } catch (const InputError& error) {
-      warn("{}", error.what());
-    }
-  }
-  throw InputError("no checkpoint in {} is whole", run.string());
-}
-
-// Copying a run may drop its links, or turn them into files or folders, so the newest state decides
-// unless the link is there.
-std::optional<Path> best_folder(const Path& run, const std::vector<Path>& newest_first) {
-  const Path link = run / "best";
-  // A run that is under way may move the link while its target is being read.
-  if (fs::is_symlink(link) && fs::exists(link)) return run / fs::read_symlink(link);
-  if (holds_model(link)) return link;
-  for (const Path& folder : newest_first) {
-    try {
-      const std::optional<Progress::Best> best = read_state(folder).progress.best;
-      if (!best) break;
-      if (fs::exists(run / step_folder(best->step))) return run / step_folder(best->step);
-      warn("the best checkpoint of {}, at step {}, is missing, so the last is used", run.string(),
-           best->step);
-      break;
-    } catch (const InputError&) {
-      continue;  // An older state may be whole.
-    }
-  }
-  return std::nullopt;
-}
-
-void remove_partials(const Path& folder) {
-  for (const Path& entry : entries_of(folder)) {
-    const std::string name = entry.filename();
-    if (name.starts_with('.') && name.ends_with(".partial")) fs::remove_all(entry);
-  }
-}
+constexpr const char* kTrialFile = ".trial";
+constexpr const char* kCache = "cache";
 
 void move_aside(const Path& folder, std::string_view suffix) {
   Path aside = folder.string().append(suffix);
   for (int i = 2; fs::exists(aside); ++i) aside = fmt::format("{}{}{}", folder.string(), suffix, i);
-  rename_durably(folder, aside);
+  move_folder(folder, aside);
   warn("moved {} to {}", folder.string(), aside.string());
+}
+
+// Earlier releases wrote and removed a checkpoint under a hidden name.
+void remove_hidden_checkpoints(const Path& run) {
+  for (const Path& entry : entries_of(run / kCheckpoints)) {
+    std::error_code in_use;
+    if (entry.filename().string().starts_with(".step-") && entry.extension() == ".partial")
+      fs::remove_all(entry, in_use);
+  }
 }
 
 }  // namespace
 
-std::vector<Path> saved_folders(const Path& run) {
-  std::vector<Path> folders;
-  for (const int64_t step : saved_steps(run)) folders.push_back(run / step_folder(step));
-  return folders;
-}
+void check_run_folder(const Path& run, const Path& plan) {
+  const auto refuse_if = [&](bool foreign, const char* name) {
+    if (!foreign) return;
+    throw InputError(
+        "{} is not from a run of nmt_train, and training would replace it; move it away, or choose "
+        "another --output-dir",
+        (run / name).string());
+  };
+  // A power cut may leave zeros in place of the first lines.
+  refuse_if(
+      is_foreign_file(run / kMetricsFile, {R"({"event":"train","step":)", R"({"event":"valid)",
+                                           std::string_view("\0\0\0\0\0\0\0\0", 8)}),
+      kMetricsFile);
+  if (!saved_steps(run).empty()) return;
 
-void create_whole(const Path& folder, const std::function<void(const Path&)>& fill) {
-  const Path partial = partial_folder(folder);
-  try {
-    fs::remove_all(partial);  // A kill may have left one.
-    create_folders(partial);
-    fill(partial);
-    rename_durably(partial, folder);
-  } catch (...) {
-    std::error_code ignored;
-    fs::remove_all(partial, ignored);
-    throw;
+  // A run that ended before its first checkpoint has left its plan, and the folder for them.
+  const bool begun = fs::is_directory(run / kCheckpoints);
+  if (plan.empty() || !is_same_path(plan, run / kPlanFile)) {
+    refuse_if(begun ? is_foreign_file(run / kPlanFile, {R"("devices_per_replica")"})
+                    : is_foreign_file(run / kPlanFile, {}),
+              kPlanFile);
   }
-}
-
-SavedModel open_model(const Path& path) {
-  if (fs::is_regular_file(path)) {
-    throw InputError("{} is a file; name the folder of a run, a checkpoint or an exported model",
-                     path.string());
-  }
-  if (!fs::is_directory(path)) throw InputError("there is no model folder {}", path.string());
-  if (holds_model(path)) return SavedModel::open(path);
-  std::vector<Path> folders = saved_folders(path);
-  if (const std::optional<Path> best = best_folder(path, folders)) {
-    std::erase(folders, *best);
-    folders.insert(folders.begin(), *best);
-  }
-  if (folders.empty()) {
-    throw InputError("{} holds neither model.safetensors nor checkpoints", path.string());
-  }
-  return first_whole(path, folders, SavedModel::open);
-}
-
-std::optional<Checkpoint> newest_checkpoint(const Path& run) {
-  const std::vector<Path> folders = saved_folders(run);
-  if (folders.empty()) return std::nullopt;
-  return first_whole(run, folders, [&](const Path& folder) {
-    Checkpoint checkpoint(folder);
-    const int64_t step = checkpoint.state().progress.step;
-    if (folder != run / step_folder(step)) {
-      throw InputError("{} holds the state of step {}", folder.string(), step);
-    }
-    return checkpoint;
-  });
+  for (const char* link : {kLastLink, kBestLink}) refuse_if(fs::exists(run / link), link);
 }
 
 RunFolder::RunFolder(Path path) : path_(std::move(path)), created_(!fs::exists(path_)) {
@@ -159,46 +68,61 @@ RunFolder::RunFolder(Path path) : path_(std::move(path)), created_(!fs::exists(p
   const Path lock = path_ / kLockFile;
   lock_ = Descriptor(::open(lock.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
   if (!lock_.is_open()) throw Error("cannot write {}: {}", lock.string(), std::strerror(errno));
-  if (::flock(lock_.number(), LOCK_EX | LOCK_NB) == 0) return;
-  if (errno == EWOULDBLOCK) {
-    throw InputError("another nmt_train is training in {}; stop it, or choose another --output-dir",
-                     path_.string());
+  if (::flock(lock_.number(), LOCK_EX | LOCK_NB) != 0) {
+    if (errno == EWOULDBLOCK) {
+      throw InputError(
+          "another nmt_train is training in {}; stop it, or choose another --output-dir",
+          path_.string());
+    }
+    warn("cannot lock {}: {}; start no second trainer there", path_.string(), std::strerror(errno));
   }
-  warn("cannot lock {}: {}; start no second trainer there", path_.string(), std::strerror(errno));
+  remove_partial_files(path_ / kCache);
 }
 
 RunFolder::~RunFolder() {
   if (!created_) return;
   std::error_code not_empty;
-  fs::remove(path_ / "cache", not_empty);
+  fs::remove(path_ / kCache, not_empty);
   const fs::directory_iterator entries(path_, not_empty);
   if (std::distance(entries, {}) != 1) return;
+  lock_ = Descriptor();  // On NFS and FUSE, an open file keeps its folder.
   fs::remove(path_ / kLockFile, not_empty);
   fs::remove(path_, not_empty);
 }
 
 void RunFolder::rewind(const Progress& progress, int keep) {
   keep_ = keep;
+  pinned_ = static_cast<int>(progress.pinned.size());
   create_folders(path_ / kCheckpoints);
-  remove_partials(path_);
-  remove_partials(path_ / kCheckpoints);
-  remove_partials(path_ / step_folder(progress.step));
-  for (const int64_t step : saved_steps(path_)) {
-    if (step > progress.step) move_aside(path_ / step_folder(step), ".damaged");
+  remove_partial_files(path_);
+  remove_partial_files(checkpoint_folder(path_, progress.step));
+  remove_hidden_checkpoints(path_);
+  for (const int64_t step : listed_steps(path_)) {
+    const Path folder = checkpoint_folder(path_, step);
+    if (!is_whole(folder)) {
+      remove_whole(folder);
+    } else if (step > progress.step) {
+      move_aside(folder, ".damaged");
+    }
   }
   link_and_prune(progress);
 }
 
 void RunFolder::check_room(int64_t bytes) const {
   const Path folder = path_ / kCheckpoints;
-  FileWriter::scratch(folder);
-  const auto free = static_cast<int64_t>(fs::space(folder).available);
+  // Some mounts take new files, but not the return to the header with which a tensor file ends.
+  write_safetensors(folder / kTrialFile, {}, {});
+  fs::remove(folder / kTrialFile);
+  std::error_code unknown;
+  const fs::space_info space = fs::space(folder, unknown);
+  if (unknown || space.capacity == 0) return;  // Many FUSE mounts report no size.
+  const auto free = static_cast<int64_t>(std::min<uintmax_t>(space.available, INT64_MAX));
   if (free < bytes) {
     throw Error("{} has {} free, but a checkpoint takes {}", folder.string(), format_bytes(free),
                 format_bytes(bytes));
   }
-  // At the worst moment there are the last ones, the best, and one being written.
-  const int64_t more = keep_ + 2 - std::ssize(saved_steps(path_));
+  // At the worst moment there are the last ones, the pinned ones, the best, and one being written.
+  const int64_t more = keep_ + pinned_ + 2 - std::ssize(saved_steps(path_));
   if (free / bytes < more) {
     warn(
         "{} has room for {} more checkpoints of {}, and up to {} may be needed; free some space "
@@ -208,12 +132,11 @@ void RunFolder::check_room(int64_t bytes) const {
 }
 
 Path RunFolder::save(const ModelInfo& model, const RunState& state, const ParameterVisitor& fill) {
-  Path folder = path_ / step_folder(state.progress.step);
-  if (fs::exists(folder)) {  // It has been validated since it was saved.
+  Path folder = checkpoint_folder(path_, state.progress.step);
+  if (is_whole(folder)) {  // It has been validated since it was saved.
     write_state(folder, state);
   } else {
-    create_whole(folder,
-                 [&](const Path& partial) { write_checkpoint(partial, model, state, fill); });
+    create_whole(folder, [&] { write_checkpoint(folder, model, state, fill); });
   }
   link_and_prune(state.progress);
   return folder;
@@ -222,28 +145,39 @@ Path RunFolder::save(const ModelInfo& model, const RunState& state, const Parame
 void RunFolder::link_and_prune(const Progress& progress) {
   const std::optional<int64_t> best =
       progress.best ? std::optional(progress.best->step) : std::nullopt;
-  link("last", progress.step);
-  link("best", best);
+  link(kLastLink, progress.step);
+  link(kBestLink, best);
   if (keep_ == 0) return;
-  const std::vector<int64_t> steps = saved_steps(path_);
-  for (size_t i = keep_; i < steps.size(); ++i) {
-    if (steps[i] == best) continue;
-    const Path folder = path_ / step_folder(steps[i]);
-    rename_durably(folder, partial_folder(folder));
-    // On NFS, a file that a reader holds open lingers; the next start sweeps it up.
-    std::error_code ignored;
-    fs::remove_all(partial_folder(folder), ignored);
+  const std::vector<int64_t> saved = saved_steps(path_);
+  if (std::ssize(saved) < keep_) return;
+  for (const int64_t step : listed_steps(path_)) {
+    if (step >= saved[keep_ - 1] || step == best || progress.pinned.contains(step)) continue;
+    try {
+      remove_whole(checkpoint_folder(path_, step));
+    } catch (const Error& error) {
+      warn("an old checkpoint stays: {}", error.what());
+    }
   }
 }
 
+// The links are for people and other programs; readers here can do without them.
 void RunFolder::link(const char* name, std::optional<int64_t> step) {
   const Path link = path_ / name;
   // Some ways of copying a run turn its links into folders.
   if (fs::exists(link) && !fs::is_symlink(link)) move_aside(link, ".copy");
-  if (!step || !fs::exists(path_ / step_folder(*step))) {
+  if (!step || !fs::exists(checkpoint_folder(path_, *step))) {
     fs::remove(link);
-  } else if (!fs::is_symlink(link) || fs::read_symlink(link) != step_folder(*step)) {
-    replace_link(link, step_folder(*step));
+    return;
+  }
+  const Path target = checkpoint_folder("", *step);
+  if (fs::is_symlink(link) && fs::read_symlink(link) == target) return;
+  try {
+    replace_link(link, target);
+  } catch (const Error& error) {
+    fs::remove(link);
+    if (std::exchange(told_of_links_, true)) return;
+    inform("note: the run has no links last and best, but nmt_train still takes those names ({})",
+           error.what());
   }
 }
 

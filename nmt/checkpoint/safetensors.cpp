@@ -120,13 +120,12 @@ SafetensorsFile::SafetensorsFile(Path path, std::vector<TensorInfo> tensors)
   file_ = open_to_read(path_);
   try {
     const std::optional<std::string> expected = read_header();
-    uint32_t crc = 0;
     std::optional<size_t> not_finite;
     read([&](size_t tensor, int64_t, std::span<float> values) {
-      crc = checksum_of(values, crc);
+      checksum_ = checksum_of(values, checksum_);
       if (!all_finite(values)) not_finite = tensor;
     });
-    if (expected && *expected != hex(crc)) throw InputError("its data fail their checksum");
+    if (expected && *expected != hex(checksum_)) throw InputError("its data fail their checksum");
     if (not_finite) throw InputError("{} is not finite", tensors_[*not_finite].name);
   } catch (const InputError& error) {
     throw InputError("{} is damaged, or not this model's: {}", path_.string(), error.what());

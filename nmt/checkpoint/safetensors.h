@@ -27,6 +27,7 @@ class SafetensorsFile {
   SafetensorsFile(Path path, std::vector<TensorInfo> tensors);
 
   void read(const SliceVisitor& take) const;
+  uint32_t data_checksum() const { return checksum_; }
 
  private:
   struct Entry {
@@ -41,6 +42,7 @@ class SafetensorsFile {
   Descriptor file_;
   std::vector<TensorInfo> tensors_;
   std::vector<Entry> entries_;  // in the file's order
+  uint32_t checksum_ = 0;
 };
 
 }  // namespace nmt

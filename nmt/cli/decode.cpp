@@ -5,6 +5,7 @@
 
 #include "nmt/checkpoint/json.h"
 #include "nmt/cli/commands.h"
+#include "nmt/cli/output_file.h"
 #include "nmt/text/dialogue.h"
 #include "nmt/text/line_reader.h"
 #include "nmt/translator.h"
@@ -34,20 +35,6 @@ struct Decode : Command {
 
   OptionInfo output_option() {
     return {"output", output, kFile, "Where the results go; - is standard output"};
-  }
-
-  // Results appear as they come, so the output cannot also be an input.
-  void check_output(const char* name, const Path& input) const {
-    std::error_code missing;
-    if (*output != "-" && std::filesystem::is_regular_file(*output) &&
-        std::filesystem::equivalent(input == "-" ? "/dev/stdin" : input, *output, missing)) {
-      throw InputError("--output {} would overwrite {}", output->string(), name);
-    }
-  }
-
-  FileWriter open_output() const {
-    return *output == "-" ? FileWriter::standard_output()
-                          : FileWriter(*output, FileWriter::Mode::kTruncate);
   }
 
   // The best, or the n-best list.
@@ -80,12 +67,12 @@ struct Translate final : Decode {
   }
 
   int run() override {
-    check_output("--input", *input);
+    check_output(*output, options);
     Translator translator(config);
     SentenceReader reader = open_sentences(*input, Content::kSource);
-    translator.search({});  // A failure to start leaves the output as it was.
+    translator.search({});  // A failure to start creates no output.
     if (reader.ready()) reader.check_format();
-    FileWriter file = open_output();
+    OutputFile file(*output);
     const size_t most = kBatchesAhead * *translator.config().decode_batch_size;
     for (;;) {
       // Waits for one line, and takes more only if they are already there.
@@ -94,9 +81,10 @@ struct Translate final : Decode {
            lines.size() < most && (lines.empty() || reader.ready()) && reader.next(line);)
         lines.push_back(line);
       if (lines.empty()) break;
+      std::string results;
       for (const auto& found : translator.search(lines, {reader.name(), printed + 1}))
-        file.write(lines_of(found));
-      file.flush();
+        results += lines_of(found);
+      file.write(results);
     }
     file.commit();
     return 0;
@@ -161,16 +149,17 @@ struct Score final : Decode {
   }
 
   int run() override {
-    check_output("--source", *source);
-    check_output("--target", *target);
+    check_output(*output, options);
     Translator translator(config);
     const Sentences sources = open_sentences(*source, Content::kSource).read_all();
     const Sentences targets = open_sentences(*target, Content::kReference).read_all();
     check_same_order(sources, targets);
     const auto scores =
         translator.score(sources.lines, targets.lines, {sources.name}, {targets.name});
-    FileWriter file = open_output();
-    for (const double score : scores) file.write(fmt::format("{:.6f}\n", score));
+    std::string results;
+    for (const double score : scores) results += fmt::format("{:.6f}\n", score);
+    OutputFile file(*output);
+    file.write(results);
     file.commit();
     return 0;
   }

@@ -7,6 +7,8 @@
 
 #include "nmt/checkpoint/json.h"
 #include "nmt/text/unicode.h"
+#include "src/base/errors.h"
+#include "src/base/overwrite.h"
 
 namespace nmt {
 namespace {
@@ -78,6 +80,21 @@ std::string AttentionMap::svg() const {
     }
   }
   return text + "</svg>\n";
+}
+
+void AttentionMap::write(const Path& folder, int64_t index) const {
+  for (const auto& [extension, text] : {std::pair("json", json()), {"svg", svg()}}) {
+    const Path path = folder / fmt::format("{:06}.{}", index, extension);
+    if (is_foreign_file(path, {R"({"source":[")", R"("monospace" font-size="13">)"})) {
+      throw InputError(
+          "--attention-output would overwrite {}, which is no attention map; name another folder",
+          path.string());
+    }
+    // Waiting for the disk at each file would take longer than decoding.
+    FileWriter file(path, FileWriter::Mode::kTruncate);
+    file.write(text);
+    file.flush();
+  }
 }
 
 }  // namespace nmt

@@ -1,6 +1,8 @@
 // Where a model looked while it wrote one output.
 #pragma once
 
+#include <cstdint>
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -13,6 +15,8 @@ struct AttentionMap {
 
   std::string json() const;
   std::string svg() const;  // A heat map, with the source along the top.
+  // Writes both, as INDEX.json and INDEX.svg. Throws InputError rather than replace other files.
+  void write(const std::filesystem::path& folder, int64_t index) const;
 };
 
 }  // namespace nmt

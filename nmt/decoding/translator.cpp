@@ -255,14 +255,7 @@ class Translator::Impl {
 
   void write_attention(const Hypothesis& hypothesis, const Source& source) const {
     const AttentionMap map{tokens_of(source), tokens_of(hypothesis, source), hypothesis.attention};
-    // Waiting for the disk at each file would take longer than decoding.
-    for (const auto& [extension, text] : {std::pair("json", map.json()), {"svg", map.svg()}}) {
-      FileWriter file(
-          *config.attention_output / fmt::format("{:06}.{}", decoded - attention_start, extension),
-          FileWriter::Mode::kTruncate);
-      file.write(text);
-      file.flush();
-    }
+    map.write(*config.attention_output, decoded - attention_start);
   }
 
   Workload workload_;

@@ -60,6 +60,8 @@ enum OptionTrait : uint8_t {
   kFixed = 2,  // Checkpoints hold it, and it may not change.
   kLocal = 4,  // A job's processes may differ in it.
   kRequired = 8,
+  kSteers = 16 | kKept,     // It changes what the steps do, and may change on the way.
+  kDefines = 32 | kSteers,  // Another value more likely means another experiment.
 };
 
 // Of the help, in its order.

@@ -6,10 +6,10 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "nmt/checkpoint/run_folder.h"
+
 namespace nmt {
 namespace {
-
-constexpr const char* kEventFile = "events.out.tfevents.nmt_train";
 
 // A step logs "train"; all else comes from the validation after it.
 bool came_later(int64_t step, bool training, const Progress& progress) {

@@ -8,6 +8,7 @@
 #include "nmt/training/settings.h"
 #include "nmt/training/validation.h"
 #include "src/base/log.h"
+#include "src/base/overwrite.h"
 
 namespace nmt {
 namespace {
@@ -104,6 +105,53 @@ TrainConfig continued_config(const TrainConfig& given, const Checkpoint& checkpo
   return config;
 }
 
+// A job that is started again repeats its --init-from, which may have moved on or gone since.
+void check_origin(const TrainConfig& given, const RunState& state) {
+  if (!given.init_from) return;
+  const Path& model = *given.init_from;
+  if (!state.origin) {
+    warn("--init-from {} is only for a new run; to start from it, give another --output-dir",
+         model.string());
+    return;
+  }
+  const Origin& origin = *state.origin;
+  if (!origin.model.empty()) {
+    if (is_same_path(origin.model, model)) return;
+    if (std::filesystem::exists(model) &&
+        open_model(model).weights_checksum() == origin.weights_checksum)
+      return;
+  }
+  throw InputError(
+      "{} holds a run that started from {}. To start from --init-from {}, choose another "
+      "--output-dir; to continue that run, leave --init-from out",
+      given.output_dir->string(), origin.model.empty() ? "random weights" : origin.model.string(),
+      model.string());
+}
+
+// Whether the run can go on without being told where its corpus is.
+bool finds_its_corpus(const TrainConfig& saved) {
+  const auto present = [](const Option<std::vector<Path>>& files) {
+    return !files || std::ranges::all_of(*files, [](const Path& file) {
+      std::error_code unreadable;
+      return std::filesystem::is_regular_file(file, unreadable);
+    });
+  };
+  return present(saved.train_source) && present(saved.train_target) && present(saved.train_tsv) &&
+         present(saved.train_jsonl) && present(saved.train_dialogues);
+}
+
+// Whether the run has trained with these options before, as when a script of stages is run again.
+bool is_earlier_stage(const TrainConfig& given, const Progress& progress) {
+  return std::ranges::any_of(progress.pinned, [&](int64_t step) {
+    try {
+      const TrainConfig then = read_state(checkpoint_folder(*given.output_dir, step)).config;
+      return compare(kept_values(then), kept_values(overlay(then, given)), kSteers).empty();
+    } catch (const InputError&) {
+      return false;  // The user has removed it.
+    }
+  });
+}
+
 // For --init-from. The seed and what suited the earlier conversations belong to the earlier run.
 TrainConfig inherited_config(const TrainConfig& given, const ModelInfo& model) {
   DecodeConfig decoding = model.decoding;
@@ -133,7 +181,7 @@ auto search_of(const TrainConfig& config) {
 
 }  // namespace
 
-StartingPoint::StartingPoint(const TrainConfig& given) : config_(given) {
+StartingPoint::StartingPoint(const TrainConfig& given) : given_(given), config_(given) {
   if (holds_model(*given.output_dir)) {
     throw InputError(
         "--output-dir {0} is a model, not a run; to train on from it, give "
@@ -142,6 +190,7 @@ StartingPoint::StartingPoint(const TrainConfig& given) : config_(given) {
   }
   checkpoint_ = newest_checkpoint(*given.output_dir);
   if (checkpoint_) {
+    check_origin(given, checkpoint_->state());
     config_ = continued_config(given, *checkpoint_);
   } else if (given.init_from) {
     initial_ = open_model(*given.init_from);
@@ -192,13 +241,23 @@ RunState StartingPoint::state(const TrainingData& data) const {
                  .config = overlay(TrainConfig(), kept_values(config_)),
                  .corpus = data.corpus.fingerprint(),
                  .validation = validation_fingerprint(data.validation, config_)};
-  if (!checkpoint_) return state;
+  if (!checkpoint_) {
+    state.origin = initial_ ? Origin{std::filesystem::absolute(*config_.init_from),
+                                     initial_->weights_checksum()}
+                            : Origin();
+    return state;
+  }
 
   const RunState& saved = checkpoint_->state();
   if (saved.corpus != state.corpus) refuse_to_continue(config_, {"the training corpus differs"});
   for (const std::string& change : compare(kept_values(saved.config), kept_values(config_), kKept))
     inform("changed: {}", change);
+  state.origin = saved.origin;
   state.progress = saved.progress;
+  if (!compare(kept_values(saved.config), kept_values(config_), kSteers).empty()) {
+    state.progress.pinned.insert(saved.progress.step);
+    if (saved.progress.best) state.progress.pinned.insert(saved.progress.best->step);
+  }
   state.progress.validation_due &= validates;
   const bool by_search = *config_.best_metric != BestMetric::kPerplexity;
   if (saved.progress.best && (saved.validation != state.validation ||
@@ -210,6 +269,33 @@ RunState StartingPoint::state(const TrainingData& data) const {
     state.progress.validations_without_gain = 0;
   }
   return state;
+}
+
+void StartingPoint::check_same_experiment(bool finished) const {
+  if (!checkpoint_) return;
+  const RunState& saved = checkpoint_->state();
+  const std::string run = given_.output_dir->string();
+  const auto changes = [&](int trait) {
+    return compare(kept_values(saved.config), kept_values(config_), trait);
+  };
+  if (finished && (changes(kSteers).empty() || is_earlier_stage(given_, saved.progress))) return;
+
+  // A command that names no corpus can only mean to continue.
+  if (!changes(kDefines).empty() && !data_options(given_).train.empty() &&
+      finds_its_corpus(saved.config)) {
+    throw InputError(
+        "{0} holds a run with other options: {1}. For a new run, choose another --output-dir. To "
+        "change this one from step {2} on, name no training data: give only --output-dir {0} and "
+        "what is to change",
+        run, fmt::join(changes(kDefines), "; "), saved.progress.step);
+  }
+  if (finished) {
+    throw InputError(
+        "{} holds a run that finished at step {} with other options: {}. For a new run, choose "
+        "another --output-dir; to train this one further, raise --epochs, --train-steps or "
+        "--early-stopping",
+        run, saved.progress.step, fmt::join(changes(kSteers), "; "));
+  }
 }
 
 }  // namespace nmt

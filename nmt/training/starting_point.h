@@ -25,7 +25,12 @@ class StartingPoint {
   // logs every other change.
   RunState state(const TrainingData& data) const;
 
+  // Throws InputError if the options look like those of another experiment than the checkpoint's.
+  // `finished`: they leave no step to take.
+  void check_same_experiment(bool finished) const;
+
  private:
+  TrainConfig given_;
   TrainConfig config_;
   std::optional<Checkpoint> checkpoint_;
   std::optional<SavedModel> initial_;

@@ -12,15 +12,25 @@
 #include "nmt/training/tuning.h"
 #include "placement/trace.h"
 #include "src/backends/selection.h"
+#include "src/base/folders.h"
 #include "src/base/log.h"
+#include "src/base/overwrite.h"
 #include "src/base/units.h"
 #include "src/cpu/host.h"
 
 namespace nmt {
 namespace {
 
-constexpr const char* kPlanFile = "plan.json";
 constexpr const char* kTuningFile = "tuning.json";
+
+// Before anything is written.
+void check_outputs(const TrainConfig& config) {
+  check_run_folder(*config.output_dir, config.plan.value_or(""));
+  if (config.trace && is_same_path(*config.trace, *config.output_dir / kPlanFile)) {
+    throw InputError("--trace {} would overwrite the run's plan; name another file",
+                     config.trace->string());
+  }
+}
 
 Run load_run(StartingPoint& start, bool dry_run) {
   const TrainConfig& config = start.config();
@@ -36,6 +46,8 @@ Run load_run(StartingPoint& start, bool dry_run) {
     throw InputError("--early-stopping needs validation files or --valid-size");
   }
   if (dry_run) options.cache_dir.clear();
+  // Other runs may be writing to the same cache.
+  remove_partial_files(options.cache_dir, /*idle=*/std::chrono::hours(24));
   const SavedModel* saved = start.model();
   if (!start.checkpoint())
     options.tokenizer_origin = config.init_from.value_or(config.sentencepiece_model.value_or(""));
@@ -116,10 +128,6 @@ void load_parameters(DistributedEngine& engine, const StartingPoint& start) {
   const ParameterVisitor write = std::bind_front(&DistributedEngine::write, &engine);
   if (const Checkpoint* checkpoint = start.checkpoint()) {
     inform("continuing from {}", checkpoint->model().folder().string());
-    if (const auto& unused = start.config().init_from) {
-      warn("--init-from {} is only for a new run; to start from it, give another --output-dir",
-           unused->string());
-    }
     checkpoint->read(write);
   } else if (const SavedModel* model = start.model()) {
     inform("starting from the weights of {}", model->folder().string());
@@ -133,6 +141,7 @@ TrainResult lead(const TrainConfig& given, const ProcessGroup& group,
                  const std::function<void(const Metrics&)>& on_metrics,
                  std::atomic<int>& stop_signal) {
   const Clock::time_point started = Clock::now();
+  check_outputs(given);
   RunFolder folder(*given.output_dir);
   if (given.trace) check_trace_path(*given.trace);
   // An open checkpoint keeps its disk space even when pruned, so this does not outlive the start.
@@ -140,6 +149,7 @@ TrainResult lead(const TrainConfig& given, const ProcessGroup& group,
   Run run = load_run(*start, false);
   const TrainConfig& config = run.config;
   Batcher batcher(run.data.corpus, batch_size(config), *config.seed, run.data.corpus_weights);
+  start->check_same_experiment(is_finished(run, batcher));
 
   const Progress saved = start->checkpoint() ? start->checkpoint()->state().progress : Progress();
   if (is_finished(run, batcher)) {
@@ -201,8 +211,10 @@ PlanResult Trainer::dry_run() const {
   TrainConfig config = config_;
   ProcessGroup group{config};
   group.run(OptionTable(config), [&] {
+    check_outputs(config);
     if (config.trace) check_trace_path(*config.trace);
     StartingPoint start(config);
+    start.check_same_experiment(/*finished=*/false);
     const Run run = load_run(start, true);
     const Batcher batcher(run.data.corpus, batch_size(run.config), *run.config.seed,
                           run.data.corpus_weights);

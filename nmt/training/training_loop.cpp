@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "nmt/options/names.h"
 #include "nmt/training/settings.h"
@@ -19,6 +20,7 @@ constexpr double kDivergedLoss = 3;  // times that of guessing
 constexpr int64_t kTracedStep = 3;   // of each start; the first ones are slow
 constexpr size_t kCountSample = 1'000'000;
 constexpr size_t kLengthSample = 10'000;
+constexpr size_t kProbePairs = 16;
 
 double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
@@ -63,6 +65,13 @@ BatchShape typical_batch(const Mixture& mixture, BatchSize size) {
   return shape;
 }
 
+// The training pairs on which weights are tried before they are saved.
+std::vector<size_t> probe_slots(const Mixture& mixture) {
+  std::vector<size_t> slots(std::min(mixture.size(), kProbePairs));
+  for (size_t i = 0; i < slots.size(); ++i) slots[i] = i * mixture.size() / slots.size();
+  return slots;
+}
+
 int64_t last_step_of(const Run& run, const Batcher& batcher) {
   const Progress& progress = run.state.progress;
   return last_step(run.config, progress.step, progress.position, batcher.batches_per_epoch());
@@ -94,6 +103,12 @@ Workload training_workload(const Run& run, const Batcher& batcher) {
   for (const auto& [source, target] : run.data.validation.pairs)
     workload.make_room(std::ssize(source), std::ssize(target), search.beam_size);
   workload.longest_output = search.longest_output(workload.longest_source) + 1;
+  if (workload.sampler) {  // Scoring takes the whole vocabulary, and so may need more than a step.
+    for (const size_t slot : probe_slots(batcher.mixture())) {
+      const PairLengths lengths = batcher.mixture().lengths(slot);
+      workload.make_room(lengths.source, lengths.target);
+    }
+  }
   return workload;
 }
 
@@ -156,7 +171,7 @@ TrainResult TrainingLoop::train() {
   } catch (const std::exception& error) {
     // Other processes may be waiting in an exchange, and cannot then hand over their state.
     if (exit_status(error) == exit_status(OutOfMemory("")) && !step_under_way_ &&
-        engine_.processes() == 1) {
+        engine_.processes() == 1 && !diverged_ && !log_diverged_) {
       next_.reset();
       save();
     }
@@ -170,11 +185,15 @@ TrainResult TrainingLoop::run_to_end() {
   while (true) {
     if (progress_.validation_due) validate();
     const bool finished = is_finished(run_, batcher_);
-    if (save_due_ || finished) save();
+    if (finished) {
+      save_or_throw();
+    } else if (save_due_) {
+      save_unless_diverged();
+    }
 
     if (const int signal =
             stop_signal_ != 0 ? stop_signal_.load() : engine_.workers_stop_signal()) {
-      save();
+      save_or_throw();
       inform("stopped by signal {} after step {}; the same command continues", signal,
              progress_.step);
       return {kStopped, progress_.step, signal};
@@ -186,7 +205,7 @@ TrainResult TrainingLoop::run_to_end() {
     // However short the limit, every start gets somewhere.
     if (config.time_limit && Clock::now() - started_ >= *config.time_limit &&
         progress_.step > steps_before_) {
-      save();
+      save_or_throw();
       inform("reached --time-limit after step {}; the same command continues", progress_.step);
       return {kTimeLimit, progress_.step};
     }
@@ -254,6 +273,7 @@ void TrainingLoop::count(const Step& step, const StepResult& result) {
   }
   if (std::isfinite(result.gradient_norm)) {
     progress_.skipped_in_a_row = 0;
+    updated_ = true;
     if (!std::isfinite(result.loss_sum)) return;
     progress_.loss_sum += result.loss_sum;
     progress_.loss_tokens += result.target_tokens;
@@ -288,8 +308,8 @@ void TrainingLoop::log(const Step& step, const StepResult& result) {
          format_time(seconds_left), engine_.local().describe_load(step.prepared, result));
   // An early spike can dominate a long interval, so this step's own loss must be as bad.
   const double latest = result.loss_sum / static_cast<double>(result.target_tokens);
-  diverged_ = is_diverged(loss) && is_diverged(latest);
-  if (diverged_) warn_of_divergence(loss);
+  log_diverged_ = is_diverged(loss) && is_diverged(latest);
+  if (log_diverged_) warn_of_divergence(loss);
   progress_.loss_sum = 0;
   progress_.loss_tokens = 0;
   throughput_ = {};
@@ -365,14 +385,55 @@ void TrainingLoop::report(const Validation& result, bool gain) {
     warn_of_divergence(std::log(result.scores.perplexity));
 }
 
-void TrainingLoop::save() {
+// A step's loss is that of the weights before its update, so it cannot vouch for those after it.
+bool TrainingLoop::weights_have_diverged() {
+  if (!updated_ || (progress_.best && progress_.best->step == progress_.step)) return false;
+  // A run of one step has nothing to lose, and with a huge rate it serves to read off a gradient.
+  if (last_step_ == 1) return false;
+  Batch probe;
+  double tokens = 0;
+  for (const size_t slot : probe_slots(batcher_.mixture())) {
+    probe.push_back(batcher_.mixture().pair(slot));
+    tokens += std::ssize(probe.back().target);
+  }
+  const std::atomic<int> no_signal = 0;
+  const std::vector<double> scores = engine_.score(probe, no_signal);
+  // A signal may have stopped another process.
+  if (scores.size() < probe.size()) return diverged_ || log_diverged_;
+  const double loss = -std::accumulate(scores.begin(), scores.end(), 0.0) / tokens;
+  diverged_ = is_diverged(loss) || (diverged_ && loss >= guessing_loss());
+  if (diverged_) warn_of_divergence(loss);
+  return diverged_;
+}
+
+// Training goes on, since it may recover.
+void TrainingLoop::save_unless_diverged() {
   save_due_ = false;
+  if (weights_have_diverged()) {
+    inform("step {} is not saved, since training has diverged", progress_.step);
+  } else {
+    save();
+  }
+}
+
+void TrainingLoop::save_or_throw() {
+  if (weights_have_diverged()) {
+    throw Error(
+        "training has diverged, so step {} is not saved. Give a lower --learning-rate or more "
+        "--warmup-steps, and the run goes on from step {}",
+        progress_.step, saved_step_);
+  }
+  save();
+}
+
+void TrainingLoop::save() {
   if (!unsaved_) return;
   metrics_.commit();
   const Path saved =
       folder_.save(run_.model, run_.state, std::bind_front(&DistributedEngine::read, &engine_));
   inform("saved {}", saved.string());
-  unsaved_ = false;
+  unsaved_ = updated_ = false;
+  saved_step_ = progress_.step;
   if (engine_.processes() == 1) step_times_.correct(engine_.local().placement().devices);
   save_timer_.since = Clock::now();
 }
@@ -385,12 +446,6 @@ void TrainingLoop::report_end() const {
   if (progress_.best) {
     best = fmt::format("; the best {} was {}, at step {}", name_of(*run_.config.best_metric),
                        format_score(progress_.best->score), progress_.best->step);
-  }
-  if (diverged_) {
-    throw Error(
-        "training has diverged, and ended at step {} with a useless model{}. Lower "
-        "--learning-rate, and start again in another --output-dir",
-        progress_.step, best);
   }
   inform("finished at step {} in {}{}", progress_.step, format_time(seconds_since(started_)), best);
 }

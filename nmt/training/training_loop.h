@@ -77,6 +77,9 @@ class TrainingLoop {
   void record(const char* event, const MetricsLog::Fields& fields, const std::string& set = {});
   void validate();
   void report(const Validation& result, bool gain);
+  bool weights_have_diverged();
+  void save_unless_diverged();
+  void save_or_throw();
   void save();
   void report_end() const;
 
@@ -93,6 +96,7 @@ class TrainingLoop {
   const Clock::time_point first_step_time_ = Clock::now();
   const int64_t steps_before_;
   const int64_t last_step_;
+  int64_t saved_step_ = steps_before_;
 
   std::optional<Step> next_;
   Timer log_timer_;
@@ -103,7 +107,9 @@ class TrainingLoop {
   bool step_under_way_ = false;  // The weights may be ahead of `progress_`.
   bool save_due_ = false;
   bool unsaved_ = false;
-  bool diverged_ = false;  // at the latest line of the log
+  bool updated_ = false;       // The weights, since they were loaded or saved.
+  bool diverged_ = false;      // At a save, and until they do better than guessing at another.
+  bool log_diverged_ = false;  // At its latest line, for when the weights cannot be scored.
   bool warned_of_divergence_ = false;
 };
 

@@ -11,6 +11,7 @@
 #include <system_error>
 
 #include "src/base/errors.h"
+#include "src/base/folders.h"
 
 namespace nmt {
 namespace {
@@ -36,12 +37,6 @@ Path folder_of(const Path& path) { return path.has_parent_path() ? path.parent_p
 Path partial_name(const Path& path) {
   return folder_of(path) / fmt::format(".{}.{}-{:x}.partial", path.filename().string(), ::getpid(),
                                        std::chrono::system_clock::now().time_since_epoch().count());
-}
-
-// A file without a name leaves no litter if the process is killed, but NFS cannot make one.
-Descriptor create_partial(const Path& name) {
-  Descriptor file = open_file(folder_of(name), O_TMPFILE | O_RDWR);
-  return file.is_open() ? std::move(file) : open_file(name, O_CREAT | O_EXCL | O_RDWR);
 }
 
 // Pipes, terminals and some file systems have nothing to wait for.
@@ -83,7 +78,7 @@ FileWriter::FileWriter(const Path& path, Mode mode) : path_(path) {
   // Renaming over a link, a device or a pipe would destroy it rather than write to it.
   if (mode == Mode::kReplace && (!fs::exists(status) || fs::is_regular_file(status))) {
     partial_ = partial_name(path);
-    file_ = create_partial(partial_);
+    file_ = open_file(partial_, O_CREAT | O_EXCL | O_RDWR);
   } else {
     file_ = open_file(path, O_WRONLY | O_CREAT | (mode == Mode::kAppend ? O_APPEND : O_TRUNC));
   }
@@ -98,11 +93,14 @@ FileWriter FileWriter::standard_output() {
 
 FileWriter FileWriter::scratch(const Path& folder) {
   const Path description = "a temporary file in " + folder.string();
-  const Path name = partial_name(folder / "scratch");
-  Descriptor file = create_partial(name);
-  check_written(file.is_open(), description);
-  ::unlink(name.c_str());
-  return {description, std::move(file)};
+  FileWriter scratch(description, open_file(folder, O_TMPFILE | O_RDWR));
+  // NFS and FUSE make no file without a name, and FUSE may not open one that has lost it.
+  if (!scratch.file_.is_open()) {
+    scratch.partial_ = partial_name(folder / "scratch");
+    scratch.file_ = open_file(scratch.partial_, O_CREAT | O_EXCL | O_RDWR);
+  }
+  check_written(scratch.file_.is_open(), description);
+  return scratch;
 }
 
 FileWriter::FileWriter(FileWriter&& other) noexcept
@@ -143,9 +141,6 @@ void FileWriter::commit() {
   flush();
   check_written(sync(file_), path_);
   if (partial_.empty()) return;
-  check_written(fs::exists(partial_) || ::linkat(AT_FDCWD, reading_path().c_str(), AT_FDCWD,
-                                                 partial_.c_str(), AT_SYMLINK_FOLLOW) == 0,
-                path_);
   rename_durably(partial_, path_);
   partial_.clear();
 }
@@ -165,9 +160,12 @@ void create_folders(const Path& folder) {
 }
 
 void rename_durably(const Path& from, const Path& to) {
-  check_written(::rename(from.c_str(), to.c_str()) == 0, to);
-  const Descriptor folder = open_file(folder_of(to), O_RDONLY | O_DIRECTORY);
-  check_written(folder.is_open() && sync(folder), to);
+  if (::rename(from.c_str(), to.c_str()) != 0) {
+    const bool unable = errno == ENOSYS || errno == ENOTSUP;
+    throw Error("cannot write {}: {}{}", to.string(), reason(),
+                unable ? "; its file system cannot rename files, so use a folder on another" : "");
+  }
+  sync_folder(folder_of(to));
 }
 
 void replace_link(const Path& link, const Path& target) {

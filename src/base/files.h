@@ -47,7 +47,7 @@ class FileWriter {
 
   explicit FileWriter(const Path& path, Mode mode = Mode::kReplace);
   static FileWriter standard_output();
-  // A file in `folder` that has no name, and so is gone once nothing holds it open or mapped.
+  // A hidden file in `folder`, which is gone once this writer is and nothing has it mapped.
   static FileWriter scratch(const Path& folder);
 
   FileWriter(FileWriter&& other) noexcept;
@@ -80,7 +80,7 @@ class FileWriter {
 // Replaces the file atomically and durably.
 void write_file(const Path& path, std::string_view bytes);
 void create_folders(const Path& folder);
-// Renames a file or a folder, and waits for the disk.
+// Renames a file or a link, and waits for the disk.
 void rename_durably(const Path& from, const Path& to);
 // Atomically makes `link` a symbolic link to `target`, which is stored as given.
 void replace_link(const Path& link, const Path& target);

@@ -132,17 +132,20 @@ class RunFolderTest : public testing::Test {
 
 TEST_F(RunFolderTest, ACheckpointHoldsAllThatWasSaved) {
   const RunState state{
-      .progress = {12, {3, 4}, 0.1 + 0.2, 77, 1, {{512, 19}}, true, {{8, 1.0 / 3}}, 2},
+      .progress = {12, {3, 4}, 0.1 + 0.2, 77, 1, {{512, 19}}, true, {{8, 1.0 / 3}}, 2, {3, 8}},
       .config =
           overlay(TrainConfig(), {{"train-source", {"/a \"b\"\n", "/c"}}, {"dropout", {"0.25"}}}),
       .corpus = "corpus",
-      .validation = "validation"};
+      .validation = "validation",
+      .origin = Origin{"/gr\xfcn", 7}};
   const Checkpoint checkpoint(run.save(model, state, fill));
   RunState loaded = checkpoint.state();
   loaded.config_checksum = 0;
   EXPECT_EQ(state_text(loaded), state_text(state));
   EXPECT_EQ(given_values(loaded.config), given_values(state.config));
   EXPECT_EQ(loaded.progress.loss_scale, state.progress.loss_scale);
+  EXPECT_EQ(loaded.progress.pinned, state.progress.pinned);
+  EXPECT_EQ(loaded.origin->model, state.origin->model);
   EXPECT_EQ(loaded.progress.loss_sum, state.progress.loss_sum);
   EXPECT_EQ(checkpoint.model().info().config, model.config);
   EXPECT_EQ(given_values(checkpoint.model().info().decoding), given_values(model.decoding));
@@ -257,9 +260,23 @@ TEST_F(RunFolderTest, RewindingMendsWhatAKillOrACopyLeft) {
   fs::remove(run.path() / "last");
   fs::create_directory(run.path() / "best");
   fs::create_directory(run.path() / "checkpoints/.step-00000002.partial");
+  fs::create_directory(run.path() / "checkpoints/step-00000003");
+  fs::copy(run.path() / "checkpoints/step-00000001", run.path() / "checkpoints/step-00000004");
+  temp.write("run/checkpoints/step-00000004/.unfinished", "");
+  EXPECT_EQ(saved_folders(run.path()).size(), 1U);
   run.rewind({.step = 1, .best = {{1, 2.0}}}, 2);
   EXPECT_THAT(saved(), ElementsAre("step-00000001"));
   EXPECT_EQ(fs::read_symlink(run.path() / "last"), fs::read_symlink(run.path() / "best"));
+}
+
+TEST_F(RunFolderTest, ACheckpointThatWasMovedAwayLosesOnlyItsLink) {
+  const Path first = save(1);
+  fs::rename(first, temp / "archive");
+  fs::create_directory_symlink(temp / "archive", first);
+  save(2);
+  save(3);
+  EXPECT_THAT(saved(), ElementsAre("step-00000002", "step-00000003"));
+  EXPECT_EQ(Checkpoint(temp / "archive").state().progress.step, 1);
 }
 
 TEST_F(RunFolderTest, RefusesACheckpointLargerThanTheDisk) {

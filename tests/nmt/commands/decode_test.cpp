@@ -39,6 +39,11 @@ TEST_F(Decode, TheFirstFormatStillScoresAndContinues) {
               Pointwise(DoubleNear(1e-3), numbers_in(folder.read("run/continued.scores"))));
 }
 
+TEST_F(Decode, ARunThatDidNotRecordItsOriginTakesAnyInitFrom) {
+  EXPECT_THAT(train("run", "--train-steps 11 --init-from gone"),
+              ExitsWith(0, "only for a new run"));
+}
+
 TEST_F(Decode, AnswersLineForLine) {
   const Outcome outcome = translate("a b\r\n\nc d e f g a\n \nc d e", "--max-input-length 3");
   EXPECT_THAT(outcome, ExitsWith(0, "standard input:3: cropped from 6 tokens"));

@@ -96,11 +96,12 @@ TEST_F(Family, AnEnsembleTakesTheMeanOfProbabilitiesOnAnyDevices) {
   EXPECT_THAT(run(translate + "--ensemble a other"), ExitsWith(2, "must share a tokenizer"));
 }
 
-TEST_F(Family, ExportWarnsOfAveragingModelsThatAreNotRelated) {
+TEST_F(Family, ExportRefusesToAverageModelsThatAreNotRelated) {
   ASSERT_THAT(train("a", "--train-steps 2"), Succeeds());
   ASSERT_THAT(train("b", "--train-steps 2 --seed 2"), Succeeds());
   ASSERT_THAT(train("tuned", "--train-steps 2 --seed 2 --init-from a"), Succeeds());
-  EXPECT_THAT(run("export a b --output-dir unrelated"), ExitsWith(0, "--ensemble"));
+  EXPECT_THAT(run("export a b --output-dir unrelated"), ExitsWith(2, "--ensemble"));
+  EXPECT_FALSE(std::filesystem::exists(folder / "unrelated"));
   EXPECT_THAT(run("export a tuned/last --output-dir related"),
               testing::AllOf(Succeeds(), Not(ExitsWith(0, "--ensemble"))));
 }

@@ -88,7 +88,7 @@ TEST_F(Misuse, ARunThatEndsDivergedFails) {
   const Outcome outcome = train("run", "--epochs 2 --learning-rate 30 --lr-schedule constant");
   EXPECT_THAT(outcome, ExitsWith(1, "warning: training has diverged"));
   EXPECT_THAT(outcome.log, Not(HasSubstr("(best)")));
-  EXPECT_TRUE(fs::exists(folder / "run/last"));
+  EXPECT_TRUE(fs::is_empty(folder / "run/checkpoints"));
 }
 
 TEST_F(Misuse, ARunCopiedWithoutItsLinksStillGivesItsBest) {

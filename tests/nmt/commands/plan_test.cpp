@@ -140,8 +140,7 @@ TEST_F(Planning, ARunFinishesUnderTheAdvisedLimitAndAContinuedOneIsNotToldToChan
 TEST_F(Planning, AContinuedRunSaysWhatItCannotUse) {
   ASSERT_THAT(train("run", "--train-steps 1"), Succeeds());
   folder.write("run/plan.json", "[]");
-  EXPECT_THAT(train("run", "--train-steps 2 --init-from run").log,
-              AllOf(HasSubstr("planning afresh, since"), HasSubstr("only for a new run")));
+  EXPECT_THAT(train("run", "--train-steps 2"), ExitsWith(0, "planning afresh, since"));
   EXPECT_THAT(train("other", "--devices 0,1"), ExitsWith(2, "'0' is not a device"));
   EXPECT_FALSE(std::filesystem::exists(folder / "other"));
 }

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "nmt/checkpoint/run_folder.h"
+#include "src/base/folders.h"
 #include "tests/nmt/commands/program.h"
 
 namespace nmt {
@@ -21,10 +22,7 @@ class Survival : public ProgramTest {
 
   // Whether a checkpoint was left half written or half removed.
   bool was_saving(const Path& name) const {
-    std::error_code missing;
-    const fs::directory_iterator entries(folder / name / "checkpoints", missing);
-    return std::any_of(begin(entries), end(entries),
-                       [](const auto& entry) { return entry.path().extension() == ".partial"; });
+    return !std::ranges::all_of(entries_of(folder / name / "checkpoints"), is_whole);
   }
 
   // Without the speeds, which no two runs share.

@@ -130,8 +130,8 @@ TEST_F(Train, RefusesToContinueAsAnotherRun) {
   EXPECT_THAT(train("run/last", ""), ExitsWith(2, "is a model, not a run"));
   EXPECT_THAT(train("run",
                     "--train-steps 4 --num-layers 2 --target-vocab run/last/target.vocab "
-                    "--vocab-size 50000 --dropout 0.1"),
-              ExitsWith(0, "--dropout was 0.2 and is now 0.1"));
+                    "--vocab-size 50000 --clip-norm 1"),
+              ExitsWith(0, "--clip-norm was 5 and is now 1"));
 }
 
 TEST_F(Train, RefusesASecondTrainer) {

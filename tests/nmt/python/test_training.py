@@ -70,6 +70,20 @@ class TrainingTest(PackageTest):
         self.command("train", **TINY, dropout=0.5, output_dir="theirs")
         self.assertEqual(weights_of("ours"), weights_of("theirs"))
 
+    def test_accidents_raise_and_lose_nothing(self):
+        weights = weights_of(nmt_train.train(**TINY, output_dir="run"))
+        config = Path("run/last/config.json").read_bytes()
+        for accident, error, message in [
+            ({"dropout": 0.4}, ValueError, "other options"),
+            ({"init_from": "run"}, ValueError, "started from random weights"),
+            ({"trace": "run/last/config.json"}, ValueError, "would overwrite"),
+            ({"learning_rate": 1000}, RuntimeError, "diverged"),
+        ]:
+            with self.subTest(accident), self.assertRaisesRegex(error, message):
+                nmt_train.train(**TINY | {"train_steps": 12} | accident, output_dir="run")
+        self.assertEqual(weights_of("run"), weights)
+        self.assertEqual(Path("run/last/config.json").read_bytes(), config)
+
     def test_a_dry_run_writes_nothing(self):
         plan = nmt_train.dry_run(**TINY, output_dir="run")
         self.assertEqual([device["name"] for device in plan["devices"]], ["cpu:0"])

@@ -125,8 +125,7 @@ TEST_F(GpuCommands, VoltaAndTuringDefaultToFp16AndRefuseBf16) {
   EXPECT_THAT(log, HasSubstr("in fp16"));
 }
 
-// A wild rate makes the first loss scale overflow. A run that it makes diverge is saved all the
-// same.
+// A wild rate makes the first loss scale overflow.
 TEST_F(GpuCommands, AContinuedRunIn16BitsIsTheUninterruptedOne) {
   for (const std::string precision : {"bf16", "fp16"}) {
     const auto train_to = [&](const std::string& run, const char* steps) {
@@ -134,8 +133,8 @@ TEST_F(GpuCommands, AContinuedRunIn16BitsIsTheUninterruptedOne) {
       const int status =
           train({"--devices", "cuda:1-2", "--replicas", "2", "--precision", precision,
                  "--train-steps", steps, "--lr-schedule", "constant", "--batch-size", "1",
-                 "--warmup-steps", "0", "--learning-rate", "1", "--log-every", "1"});
-      EXPECT_EQ(status, log.find("has diverged, and ended") == std::string::npos ? 0 : 1) << log;
+                 "--warmup-steps", "0", "--learning-rate", "0.4", "--log-every", "1"});
+      EXPECT_EQ(status, 0) << log;
     };
     train_to("whole", "12");
     EXPECT_EQ(log.find("fp16 overflowed") != std::string::npos, precision == "fp16") << log;

@@ -1,0 +1,83 @@
+#include "nmt/cli/output_file.h"
+
+#include "nmt/checkpoint/run_folder.h"
+#include "src/base/log.h"
+
+namespace nmt {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kStandardOutput = "/dev/stdout";
+
+bool is_same_file(const Path& a, const Path& b) {
+  std::error_code missing;
+  return fs::is_regular_file(a, missing) && fs::equivalent(a, b, missing);
+}
+
+}  // namespace
+
+void check_output(const Path& output, const OptionTable& options) {
+  const Path file = output == "-" ? kStandardOutput : output;
+  const auto refuse = [&](std::string_view victim) {
+    throw InputError("{} would overwrite {}; name another file",
+                     output == "-" ? "standard output" : "--output " + output.string(), victim);
+  };
+  std::vector<Path> folders;
+  for (const OptionInfo& option : options.rows()) {
+    if (option.name == "output") continue;
+    for (const std::string& word : option.get()) {
+      if (word != "-" && !option.type.is_path(word)) continue;
+      if (is_same_file(file, word == "-" ? "/dev/stdin" : word))
+        refuse(fmt::format("--{}", option.name));
+      if (fs::is_directory(word)) folders.emplace_back(word);
+    }
+  }
+  if (belongs_to_model_or_run(file, folders)) refuse("a file of a model or a run");
+}
+
+OutputFile::OutputFile(const Path& path) : path_(path) {
+  // Opening standard output by a name would undo the shell's >>.
+  if (path == "-" || is_same_file(path, kStandardOutput)) {
+    file_.emplace(FileWriter::standard_output());
+  } else if (fs::is_regular_file(path)) {
+    const FileWriter writable(path, FileWriter::Mode::kAppend);
+  } else {
+    opened();
+  }
+}
+
+OutputFile::~OutputFile() {
+  if (!backup_) return;
+  try {
+    file_.emplace(path_, FileWriter::Mode::kTruncate);
+    file_->write(MappedFile(backup_->reading_path()).bytes());
+    file_->commit();
+  } catch (const std::exception& error) {
+    warn("{} could not be put back as it was: {}", path_.string(), error.what());
+  }
+}
+
+// An earlier file is emptied only when there is something to put in it.
+FileWriter& OutputFile::opened() {
+  if (file_) return *file_;
+  if (fs::is_regular_file(path_) && !fs::is_empty(path_)) {
+    FileWriter copy = FileWriter::scratch(fs::canonical(path_).parent_path());
+    copy.write(MappedFile(path_).bytes());
+    copy.flush();
+    backup_.emplace(std::move(copy));
+  }
+  return file_.emplace(path_, FileWriter::Mode::kTruncate);
+}
+
+void OutputFile::write(std::string_view text) {
+  opened().write(text);
+  opened().flush();
+}
+
+void OutputFile::commit() {
+  opened().commit();
+  backup_.reset();
+}
+
+}  // namespace nmt
