@@ -1,6 +1,7 @@
 #include "src/base/nearest.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <numeric>
 #include <utility>
 #include <vector>
