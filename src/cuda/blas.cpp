@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <optional>
 
 #include "src/base/errors.h"
 #include "src/base/units.h"
@@ -27,6 +28,29 @@ int leading_dimension(const Tensor& tensor) { return narrow(std::max(tensor.stri
 cudaDataType type_of(const Tensor& tensor) {
   if (tensor.type == DataType::kBfloat16) return CUDA_R_16BF;
   return tensor.type == DataType::kFloat16 ? CUDA_R_16F : CUDA_R_32F;
+}
+
+// cuBLAS's fast kernels want every extent that is contiguous in memory to be a multiple of 16
+// bytes. A long one that is not, such as a vocabulary, is cut into such a body and a short tail.
+std::optional<std::array<Matmul, 2>> tail_and_body(const Matmul& op) {
+  constexpr int64_t kVectorBytes = 16, kLong = 256;
+  for (const Tensor& tensor : {op.out, op.left, op.right}) {
+    const int64_t pitch = leading_dimension(tensor) * size_of(tensor.type);
+    if ((reinterpret_cast<uintptr_t>(tensor.data()) | pitch) % kVectorBytes != 0) return {};
+  }
+  const std::array<Range, 3> whole{{{0, op.out.rows}, {0, op.out.cols}, {0, op.depth()}}};
+  const std::array contiguous{op.transpose_left, true, !op.transpose_left || op.transpose_right};
+  for (size_t axis = 0; axis < whole.size(); ++axis) {
+    const int64_t excess = whole[axis].end % (kVectorBytes / size_of(op.left.type));
+    if (!contiguous[axis] || excess == 0 || whole[axis].end < kLong) continue;
+    auto body = whole, tail = whole;
+    tail[axis].begin = body[axis].end -= excess;
+    // If they are terms of one sum, the tail goes first: rounding its small part loses less.
+    std::array parts{op.part(tail[0], tail[1], tail[2]), op.part(body[0], body[1], body[2])};
+    std::swap(parts[0].accumulate, parts[1].accumulate);
+    return parts;
+  }
+  return {};
 }
 
 }  // namespace
@@ -91,6 +115,10 @@ Blas::~Blas() = default;
 
 // cuBLAS is column-major and so sees every matrix transposed: out^T = right^T . left^T.
 void Blas::run(const Matmul& op, const Matmul* second) {
+  if (const auto parts = second ? std::nullopt : tail_and_body(op)) {
+    for (const Matmul& part : *parts) run(part);
+    return;
+  }
   const auto flag = [](bool transpose) { return transpose ? CUBLAS_OP_T : CUBLAS_OP_N; };
   const float alpha = 1;
   const float beta = op.accumulate ? 1 : 0;

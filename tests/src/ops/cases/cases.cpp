@@ -136,18 +136,22 @@ void adam(Trial& t, Index rows, Index cols) {
 }
 
 void matmul(Trial& t) {
-  const std::array<std::array<Index, 3>, 12> sizes{{{0, 3, 2},
-                                                    {3, 0, 2},
-                                                    {3, 2, 0},
-                                                    {1, 1, 1},
-                                                    {1, 17, 5},
-                                                    {17, 1, 5},
-                                                    {7, 13, 1},
-                                                    {5, 7, 301},
-                                                    {37, 67, 16},
-                                                    {128, 128, 3},
-                                                    {67, 70, 15},
-                                                    {24, 128, 259}}};
+  const std::array<std::array<Index, 3>, 15> sizes{
+      {{0, 3, 2},
+       {3, 0, 2},
+       {3, 2, 0},
+       {1, 1, 1},
+       {1, 17, 5},
+       {17, 1, 5},
+       {7, 13, 1},
+       {5, 7, 301},
+       {37, 67, 16},
+       {128, 128, 3},
+       {67, 70, 15},
+       {24, 128, 259},
+       {64, 256, 128},  // aligned, as the tensor cores want
+       {261, 16, 8},
+       {8, 261, 16}}};
   for (const auto [rows, cols, depth] : sizes) {
     for (int flags = 0; flags < (t.storage_type() == kFp32 ? 8 : 16); ++flags) {
       const DataType type = flags & 8 ? kFp32 : t.storage_type();
