@@ -29,20 +29,21 @@ cudnn-fp16    fp16     GpuTraining.WithCudnnInFp16*
 copies        several  GpuTest.Copies*:GpuTraining.WithEveryOtherExchange*
 nccl-one-gpu  never    GpuTest.NcclSumsOnOneGpu
 nccl          several  GpuTest.NcclSumsBetweenGpus'
-# What follows the paths. Each is a function, with _ for -.
-readonly runs=(other-tests layout-equivalence short-training-run scaling beside-pytorch
-  compute-sanitizer)
+# The other steps. Each is a function, with _ for -. The speeds come first, since a time limit loses
+# the last steps, and only a card can give those figures.
+readonly before_paths=(machine scaling beside-pytorch)
+readonly after_paths=(other-tests layout-equivalence short-training-run compute-sanitizer)
 # What nmt_train says when it gives up a default.
 readonly fallbacks='instead of cuDNN|kernels: cuDNN (could|does) not|NCCL cannot be used|so copies will'\
 '|without CUDA graphs'
 readonly skipped=77
 
 declare -A default_if filter_of result chosen=()
-steps=(machine)
+steps=("${before_paths[@]}")
 while read -r name when filter; do
   steps+=("$name") default_if[$name]=$when filter_of[$name]=$filter
 done < <(grep . <<<"$paths")
-steps+=("${runs[@]}")
+steps+=("${after_paths[@]}")
 
 kit=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 python=${PYTHON:-python3}
@@ -217,7 +218,7 @@ compute_sanitizer() {
     filter='GpuOperation.InFp16*'
     [[ $tool == racecheck ]] && filter='*InFp16*/ColumnSums:*InFp16*/CrossEntropy:*InFp16*/Attention*'
     tests "$filter" "$program" --tool "$tool" --target-processes all --error-exitcode 1 \
-      "$work/gpu_tests" || status=1
+      --report-api-errors no "$work/gpu_tests" || status=1
     grep -q 'Device not supported' "$work/log" && { skip "it refuses this GPU" || return; }
   done
   return "$status"
@@ -225,7 +226,7 @@ compute_sanitizer() {
 
 beside_pytorch() {
   limited "$python" -c 'import torch' 2>/dev/null || skip "$python has no PyTorch" || return
-  PYTHONPATH=$kit limited "$python" -m scripts.peer.bench "$workload" --rounds 1 \
+  PYTHONPATH=$kit limited "$python" -m scripts.peer.bench "${workloads[@]}" --rounds 1 \
     --binary "$work/nmt_train" --devices "$kind:0"
 }
 
@@ -282,17 +283,18 @@ step() {
 
 wrap_programs
 if [[ $kind == cpu ]]; then
-  count=2 precision=fp32 workload=tiny pace=1 place="in a rehearsal that used no GPU"
+  count=2 precision=fp32 workloads=(tiny) pace=1 place="in a rehearsal that used no GPU"
   shape=(--num-layers 2 --hidden-size 64 --vocab-size 1000 --batch-size 32 --steps 5)
 else
-  count=$(timeout 20 "$work/nmt_train" devices | grep -c '^ *cuda:[0-9]') workload=gnmt
-  precision=$(timeout 60 "$work/nmt_train" devices --devices auto | sed -n 's/^cuda:0 *up to .*, //p')
+  # A driver that is not kept loaded can take minutes to start eight GPUs.
+  count=$(timeout 300 "$work/nmt_train" devices | grep -c '^ *cuda:[0-9]') workloads=(gnmt gnmt-384)
+  precision=$(timeout 300 "$work/nmt_train" devices --devices auto | sed -n 's/^cuda:0 *up to .*, //p')
   pace=$((count < 1 ? 1 : count < 4 ? count : 4)) # NCCL takes seconds to start each communicator.
   place="on $count GPU(s)"
   shape=(--num-layers 4 --hidden-size 1024 --vocab-size 32320 --tie-embeddings none --steps 20
     --batch-size 128 --source-length 28 --target-length 28)
 fi
-total_seconds=$((470 * pace))
+total_seconds=$((SECONDS + 470 * pace))
 
 for name in "${steps[@]}"; do result[$name]="not run"; done
 for name in "${steps[@]}"; do

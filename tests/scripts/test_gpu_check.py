@@ -34,7 +34,7 @@ case $filter in
   $HANG) read -r <"$PIPE" ;;
   *) echo '[  PASSED  ] 8 tests.' ;;
 esac""",
-    "tools/compute-sanitizer": 'shift 6; LD_LIBRARY_PATH=/sanitizer exec "$@"',
+    "tools/compute-sanitizer": 'shift 8; LD_LIBRARY_PATH=/sanitizer exec "$@"',
     "tools/nvidia-smi": "",
 }
 
@@ -115,4 +115,5 @@ class GpuCheckTest(unittest.TestCase):
             process.kill()
         report = self.report.read_text()
         self.assertIn("Verdict: unfinished", report)
+        self.assertRegex(report, r"\nscaling +passed")
         self.assertRegex(report, r"\ngraphs \(default\) +passed.*\ntf32 +unfinished")
