@@ -36,8 +36,7 @@ EmbeddingLayer::EmbeddingLayer(Program& program, const EmbeddingWeights& weights
     : program_(program), weights_(weights), sequences_(sequences), dropout_(dropout) {
   const Tensor& first_table = weights.shards.front().table.value;
   const bool all_here = weights.shards.size() == 1 && &first_table.device() == &device;
-  // On GPUs each shard's share is padded, so that batches repeat each other's shapes.
-  const int64_t grain = device.spec().is_gpu() && !all_here ? divide_up(sequences.rows(), 4) : 0;
+  const int64_t grain = program.padded && !all_here ? divide_up(sequences.rows(), 4) : 0;
   room_ = std::min(sequences.rows() + grain * std::ssize(weights.shards),
                    weights.shards.back().ids.end);
 

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 #include <vector>
 
 #include "src/program/program.h"
@@ -19,17 +20,30 @@ inline int padded_length(int length) {
   return static_cast<int>(round_up(length, std::max(2U, std::bit_ceil<unsigned>(length) / 16)));
 }
 
-// One side of a micro-batch, padded to its longest sentence and cut into chunks of time. With
-// `few_shapes` it is padded further, so that batches repeat each other's shapes.
+// By time step: the most sentences that have not yet ended, in any of a batch's parts.
+using Envelope = std::vector<int32_t>;
+
+inline void cover(Envelope& envelope, const std::vector<int32_t>& lengths) {
+  Envelope going(std::ranges::max(lengths));
+  for (const int32_t length : lengths) ++going[length - 1];
+  std::partial_sum(going.rbegin(), going.rend(), going.rbegin());
+  envelope.resize(std::max(envelope.size(), going.size()));
+  for (size_t time = 0; time < going.size(); ++time)
+    envelope[time] = std::max(envelope[time], going[time]);
+}
+
+// One side of a micro-batch, padded to its longest sentence and cut into chunks of time. With an
+// envelope it is padded further: to the shape of the batch's other parts, and of similar batches.
 class Sequences {
  public:
   // `first_sentence` is the first one's index in the global batch.
   Sequences(std::vector<int32_t> lengths, int first_sentence, int max_chunks,
-            bool few_shapes = false)
+            Envelope envelope = {})
       : lengths_(std::move(lengths)),
         first_sentence_(first_sentence),
-        few_shapes_(few_shapes),
-        steps_(few_shapes ? padded_length(std::ranges::max(lengths_)) : std::ranges::max(lengths_)),
+        envelope_(std::move(envelope)),
+        steps_(envelope_.empty() ? std::ranges::max(lengths_)
+                                 : padded_length(static_cast<int>(envelope_.size()))),
         chunks_(std::min(max_chunks, steps_)) {}
 
   const std::vector<int32_t>& lengths() const { return lengths_; }
@@ -40,16 +54,19 @@ class Sequences {
   int64_t rows() const { return int64_t{steps_} * batch(); }
 
   // The same, with a chunk for each time step.
-  Sequences step_by_step() const { return {lengths_, first_sentence_, steps_, few_shapes_}; }
+  Sequences step_by_step() const { return {lengths_, first_sentence_, steps_, envelope_}; }
 
   Range times(int chunk) const { return Range{0, steps_}.part(chunk, chunks_); }
 
-  // The rows that a chunk's real tokens take without the padding between them. With `few_shapes`,
+  // The rows that a chunk's real tokens take without the padding between them. With an envelope,
   // that is a number of eighths of the chunk.
   int64_t packed_rows(int chunk, int64_t tokens) const {
+    if (envelope_.empty()) return tokens;
+    const Range going = times(chunk).intersect({0, std::ssize(envelope_)});
+    int64_t most = 0;
+    for (int64_t time = going.begin; time < going.end; ++time) most += envelope_[time];
     const int64_t all = times(chunk).size() * batch();
-    return few_shapes_ ? std::min(all, round_up(std::max<int64_t>(tokens, 1), divide_up(all, 8)))
-                       : tokens;
+    return std::min(all, round_up(std::max<int64_t>(most, 1), divide_up(all, 8)));
   }
 
   // A run of time steps as a recurrence walks it, and the steps on either side in that order.
@@ -71,7 +88,7 @@ class Sequences {
  private:
   std::vector<int32_t> lengths_;
   int first_sentence_;
-  bool few_shapes_;
+  Envelope envelope_;
   int steps_;
   int chunks_;
 };

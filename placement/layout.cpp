@@ -305,7 +305,8 @@ std::optional<Plan> to_plan(const Problem& problem, const Layout& layout) {
             .micro_batches = layout.micro_batches,
             .time_chunks = layout.time_chunks,
             .all_reduce = all_reduce_of(problem, layout),
-            .overlap = layout.overlap};
+            .overlap = layout.overlap,
+            .kernels = problem.kernels};
   std::set<int> working(layout.shard_devices.begin(), layout.shard_devices.end());
   for (size_t i = 0; i < problem.layers.size(); ++i) {
     std::vector<int>& devices = plan.layers[problem.layers[i].name];

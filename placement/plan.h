@@ -27,6 +27,16 @@ constexpr int kSmallestSoftmaxBlock = 512;
 constexpr int kLargestSoftmaxBlock = 1 << 16;
 constexpr int kMostMicroBatches = 1 << 16;
 
+// How the devices run a step. These change its speed, and its result by rounding alone.
+struct Kernels {
+  bool cudnn = false;   // for LSTM layers in one shard and one time chunk; the others are fused
+  bool graphs = false;  // Steps whose shape has come before are replayed as CUDA graphs.
+  bool padded = false;  // Training batches are padded further, so that their shapes repeat.
+  bool paired = false;  // The fused directions of encoder.0 share their launches.
+
+  bool operator==(const Kernels&) const = default;
+};
+
 // A process's replica r runs on its devices r * group_size onward; any after the last replica's are
 // idle. All replicas are laid out alike, so the device numbers here count from a group's start.
 struct Plan {
@@ -40,6 +50,7 @@ struct Plan {
   int softmax_block = kSmallestSoftmaxBlock;  // in training
   AllReduce all_reduce = AllReduce::kCopy;
   bool overlap = true;  // of micro-batches, and the exchange, which saves time and takes memory
+  Kernels kernels;
 
   int all_replicas() const { return processes * replicas; }
   int devices_used() const { return replicas * group_size; }  // in each process

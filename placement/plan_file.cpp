@@ -15,7 +15,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr int kFormatVersion = 2;  // A plan whose layers are all whole is written as 1.
+constexpr int kFormatVersion = 3;
 constexpr int kMaxCount = 1 << 16;
 constexpr int kMaxNesting = 8;
 constexpr size_t kMaxFileBytes = 1 << 20;
@@ -122,9 +122,29 @@ std::vector<Speeds> read_speeds(const Json& list) {
   return all;
 }
 
+SavedKernels read_kernels(const Json& value) {
+  object(value, "\"kernels\"", {"hardware", "lstm_kernel", "cuda_graphs"});
+  if (!value["hardware"].is_string()) throw InputError("hardware should be text");
+  if (value["lstm_kernel"] != "cudnn" && value["lstm_kernel"] != "fused")
+    throw InputError("lstm_kernel should be cudnn or fused");
+  if (!value["cuda_graphs"].is_boolean()) throw InputError("cuda_graphs should be true or false");
+  return {value["hardware"].get<std::string>(), value["lstm_kernel"] == "cudnn",
+          value["cuda_graphs"].get<bool>()};
+}
+
+// Up to format 2, a run kept its kernels in a file beside its plan.
+void add_kernels_beside(const std::filesystem::path& path, Json& plan) {
+  const std::filesystem::path beside = path.parent_path() / "tuning.json";
+  if (!plan.is_object() || plan.value("format_version", Json()) == kFormatVersion ||
+      !std::filesystem::exists(beside))
+    return;
+  Json& kernels = plan["kernels"] = parse_file(beside);
+  if (kernels.contains("cuda_graphs")) kernels["cuda_graphs"] = kernels["cuda_graphs"] == "true";
+}
+
 SavedPlan from_json(Json json, const Problem& problem) {
   if (json.is_object() && json.contains("format_version") && json["format_version"] != 1 &&
-      json["format_version"] != kFormatVersion) {
+      json["format_version"] != 2 && json["format_version"] != kFormatVersion) {
     throw InputError("its format is {}, and this nmt_train reads 1 to {}",
                      json["format_version"].dump(), kFormatVersion);
   }
@@ -133,17 +153,20 @@ SavedPlan from_json(Json json, const Problem& problem) {
   if (json.is_object()) {
     json.emplace("overlap", true);
     json.emplace("speeds", Json::array());
+    json.emplace("kernels", nullptr);
   }
   object(json, "the plan",
          {"format_version", "devices", "processes", "replicas", "devices_per_replica", "layers",
           "vocabulary", "micro_batches", "time_chunks", "softmax_block", "all_reduce", "overlap",
-          "speeds"});
+          "speeds", "kernels"});
   SavedPlan saved;
   for (const Json& name : json["devices"]) {
     saved.devices.push_back(name.is_string() ? name.get<std::string>() : name.dump());
   }
   saved.speeds = read_speeds(json["speeds"]);
+  if (!json["kernels"].is_null()) saved.kernels = read_kernels(json["kernels"]);
   Plan& plan = saved.plan;
+  plan.kernels = problem.kernels;
   plan.processes = problem.cluster.processes;
   if (json["processes"] != plan.processes) {
     throw InputError("it is for {} process(es), and this job has {}", json["processes"].dump(),
@@ -198,7 +221,7 @@ std::string plan_to_json(const SavedPlan& saved) {
   Json layers = Json::object();
   for (const auto& [name, devices] : plan.layers)
     layers[name] = devices.size() == 1 ? Json(devices.front()) : Json(devices);
-  Json json = {{"format_version", plan.layer_shards() > 1 ? kFormatVersion : 1},
+  Json json = {{"format_version", kFormatVersion},
                {"devices", saved.devices},
                {"processes", plan.processes},
                {"replicas", plan.all_replicas()},
@@ -210,15 +233,22 @@ std::string plan_to_json(const SavedPlan& saved) {
                {"softmax_block", plan.softmax_block},
                {"all_reduce", all_reduce_name(plan.all_reduce)}};
   if (!plan.overlap) json["overlap"] = false;
+  if (saved.kernels) {
+    json["kernels"] = {{"hardware", saved.kernels->hardware},
+                       {"lstm_kernel", saved.kernels->cudnn ? "cudnn" : "fused"},
+                       {"cuda_graphs", saved.kernels->graphs}};
+  }
   for (const Speeds& speeds : saved.speeds) json["speeds"].push_back(format_speeds(speeds));
   return json.dump(2) + '\n';
 }
 
 SavedPlan read_plan(const std::filesystem::path& path, const Problem& problem) {
   try {
-    const Json json = parse_file(path);
+    Json json = parse_file(path);
     // The output of `plan --json` has the plan beside its figures.
-    return from_json(json.is_object() && json.contains("plan") ? json["plan"] : json, problem);
+    Json& plan = json.is_object() && json.contains("plan") ? json["plan"] : json;
+    add_kernels_beside(path, plan);
+    return from_json(plan, problem);
   } catch (const InputError& error) {
     throw InputError("{} cannot be used as a plan: {}", path.string(), error.what());
   }

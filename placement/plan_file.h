@@ -7,10 +7,18 @@
 
 namespace nmt {
 
+// What a run's trials chose, which holds only for that hardware.
+struct SavedKernels {
+  std::string hardware;
+  bool cudnn = false;
+  bool graphs = false;
+};
+
 struct SavedPlan {
-  Plan plan;
+  Plan plan;                         // as it is read, with the problem's kernels
   std::vector<std::string> devices;  // by name, idle ones too
   std::vector<Speeds> speeds;        // by which a run ordered its steps; of each device, or none
+  std::optional<SavedKernels> kernels;
 };
 
 std::string plan_to_json(const SavedPlan& saved);

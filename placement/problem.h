@@ -32,6 +32,7 @@ struct Problem {
   std::vector<DeviceSpec> devices;  // of one process
   Cluster cluster;
   std::optional<AllReduce> all_reduce;  // if the user chose
+  Kernels kernels;                      // of every plan that is proposed
   std::vector<Load> layers;  // all but the vocabulary's, in the order of the forward pass
   Load vocabulary;           // the embeddings and the softmax together
   int source_vocabulary = 0;

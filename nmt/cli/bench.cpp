@@ -7,7 +7,6 @@
 #include "nmt/planning/report.h"
 #include "nmt/training/benchmark.h"
 #include "nmt/training/settings.h"
-#include "nmt/training/tuning.h"
 #include "placement/trace.h"
 #include "src/base/errors.h"
 #include "src/base/log.h"
@@ -54,15 +53,16 @@ Output describe(const Placement& placement, const Benchmark& result) {
   json["ceiling_gflops"] = ceiling / 1e9;
   json["layer_seconds"] = result.layer_seconds;
   json["precision"] = name_of(placement.devices.front().precision);
-  json["lstm_kernel"] = placement.devices.front().lstm_library ? "cudnn" : "fused";
-  json["cuda_graphs"] = placement.devices.front().graphs;
+  json["lstm_kernel"] = placement.plan.kernels.cudnn ? "cudnn" : "fused";
+  json["cuda_graphs"] = placement.plan.kernels.graphs;
   json["notes"] = placement.notes;
   return {text, json};
 }
 
 // On the first 1, 2, 4... devices, with the batch as given and with that batch for each device.
-void add_scaling(const Workload& workload, const std::vector<DeviceSpec>& devices,
-                 const JobConfig& config, int steps, Output& output) {
+void add_scaling(const Placement& whole, const JobConfig& config, int steps, Output& output) {
+  const Workload& workload = whole.workload;
+  const std::vector<DeviceSpec>& devices = whole.devices;
   constexpr auto kRow = "{:>7} {:>9} {:>10} {:>10} {:>8}  {}\n";
   output.text +=
       "\n" + fmt::format(kRow, "devices", "sentences", "tokens/s", "predicted", "speed-up", "plan");
@@ -73,7 +73,8 @@ void add_scaling(const Workload& workload, const std::vector<DeviceSpec>& device
   // The other layout options hold only for one number of devices.
   const LayoutOptions given = plan_request(config).layout;
   const PlanRequest request{
-      .layout = {.micro_batches = given.micro_batches, .time_chunks = given.time_chunks}};
+      .layout = {.micro_batches = given.micro_batches, .time_chunks = given.time_chunks},
+      .kernels = {whole.plan.kernels.cudnn, whole.plan.kernels.graphs}};
   double baseline = 0;  // of the fewest devices that hold the model
   for (const bool growing : {false, true}) {
     for (const int count : counts) {
@@ -126,12 +127,13 @@ struct Bench final : Command {
       Workload workload = synthetic_workload(config);
       workload.cluster = group.membership.cluster;
       const std::vector<DeviceSpec> devices = calibrated(group.find_devices());
-      Placement placement =
-          place_tuned(workload, devices, plan_request(config), config, step_timer(config));
+      PlanRequest request = plan_request(config);
+      request.trial = std::bind_front(&ProcessGroup::try_placement, &group);
+      Placement placement = place(workload, devices, request);
       if (*config.precision == "auto" && cpu::has_bf16()) suggest_bf16(placement);
       Output output = describe(placement, run_benchmark(placement, config, *steps));
       config.trace.reset();
-      if (*scaling) add_scaling(workload, placement.devices, config, *steps, output);
+      if (*scaling) add_scaling(placement, config, *steps, output);
       print(*json ? output.json.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n'
                   : output.text);
       return TrainResult();

@@ -146,21 +146,20 @@ class Translator::Impl {
     workload_.make_room(source_length, target_length, beam_size);
     if (engines_.size() == models.size() && room(workload_) == room(before)) return;
     try {
-      load();
+      use_fewest_devices(config, std::bind_front(&Impl::load, this));
     } catch (...) {
       workload_ = before;  // A later call may ask for less.
       throw;
     }
   }
 
-  void load() {
+  void load(const std::vector<DeviceSpec>& devices) {
     ensemble_.reset();
     engines_.clear();
     workload_.typical_batch = {
         .sentences = options.batch_size,
         .source_length = std::clamp(workload_.longest_source, 1, kTypicalLength),
         .target_length = std::clamp(workload_.longest_target, 1, kTypicalLength)};
-    const std::vector<DeviceSpec> devices = ready_devices(config);
     const auto shares = divide_devices(devices, static_cast<int>(models.size()));
     std::vector<Engine*> members;
     for (size_t m = 0; m < models.size(); ++m) {

@@ -62,15 +62,19 @@ std::vector<Result> DistributedEngine::gather(std::vector<Result> own) {
   return own;
 }
 
-DistributedEngine::DistributedEngine(Placement placement, const DeviceConfig& config)
-    : processes_(placement.plan.processes) {
+Message placement_message(Request request, const Placement& placement) {
   // Routes depend on speeds and islands, so all must use the leader's.
   std::vector<std::pair<Speeds, int>> links(placement.devices.size());
   std::ranges::transform(placement.devices, links.begin(), [](const DeviceSpec& device) {
     return std::pair(device.speeds, device.island);
   });
-  broadcast(Request::kOpenEngine, placement.workload, placement.plan, links,
-            placement.devices.front().lstm_library != nullptr, placement.devices.front().graphs);
+  return Message(request, placement.workload, placement.plan, links);
+}
+
+DistributedEngine::DistributedEngine(Placement placement, const DeviceConfig& config)
+    : processes_(placement.plan.processes) {
+  for (int process = 1; process < processes_; ++process)
+    placement_message(Request::kOpenEngine, placement).send_to(process);
   engine_ = std::make_unique<Engine>(std::move(placement), *config.gpu_allow_growth,
                                      config.stall_timeout->count());
 }

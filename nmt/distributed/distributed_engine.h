@@ -12,6 +12,7 @@ namespace nmt {
 // What the leader asks of a worker.
 enum class Request : uint8_t {
   kFindDevices,
+  kTry,
   kOpenEngine,
   kInitialize,
   kRead,
@@ -25,6 +26,11 @@ enum class Request : uint8_t {
   kCloseEngine,
   kExit
 };
+
+class Message;
+
+// A request that names a placement, which the worker lays on its own devices.
+Message placement_message(Request request, const Placement& placement);
 
 // The methods are Engine's. Batches are global, and results cover all processes.
 class DistributedEngine {

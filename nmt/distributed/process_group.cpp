@@ -5,6 +5,7 @@
 #include "nmt/distributed/distributed_engine.h"
 #include "nmt/distributed/message.h"
 #include "nmt/engine/devices.h"
+#include "nmt/engine/trial.h"
 #include "src/base/checksum.h"
 #include "src/base/errors.h"
 #include "src/base/files.h"
@@ -61,6 +62,10 @@ std::string describe(const std::vector<DeviceSpec>& devices) {
                      name_of(devices.front().precision));
 }
 
+std::vector<DeviceSpec> training_devices(const ProcessGroup& group) {
+  return with_cudnn(ready_devices(group.config, group.membership), *group.config.lstm_kernel);
+}
+
 TrainResult follow(const ProcessGroup& group, const OptionTable& options) {
   Message(shared_values(options)).send_to(0);
   std::vector<DeviceSpec> devices;
@@ -68,11 +73,11 @@ TrainResult follow(const ProcessGroup& group, const OptionTable& options) {
     Message message = Message::from(0);
     const auto request = message.take<Request>();
     if (request == Request::kExit) return message.take<TrainResult>();
-    if (request == Request::kOpenEngine) {
-      group.serve(message, devices);
+    if (request != Request::kFindDevices) {
+      group.serve(request, message, devices);
       continue;
     }
-    devices = ready_devices(group.config, group.membership);
+    devices = training_devices(group);
     Message(describe(devices), devices.front().lstm_library != nullptr).send_to(0);
     for (const DeviceSpec& device : devices)
       Message(device.memory_limit, device.memory_available).send_to(0);
@@ -84,7 +89,7 @@ TrainResult follow(const ProcessGroup& group, const OptionTable& options) {
 std::vector<DeviceSpec> ProcessGroup::find_devices() const {
   for (int process = 1; process < membership.cluster.processes; ++process)
     Message(Request::kFindDevices).send_to(process);
-  std::vector<DeviceSpec> devices = ready_devices(config, membership);
+  std::vector<DeviceSpec> devices = training_devices(*this);
   for (int process = 1; process < membership.cluster.processes; ++process) {
     Message reply = Message::from(process);
     if (const auto theirs = reply.take<std::string>(); theirs != describe(devices)) {
@@ -102,6 +107,24 @@ std::vector<DeviceSpec> ProcessGroup::find_devices() const {
     }
   }
   return devices;
+}
+
+TrialResult ProcessGroup::try_placement(const Placement& placement) const {
+  for (int process = 1; process < membership.cluster.processes; ++process)
+    placement_message(Request::kTry, placement).send_to(process);
+  TrialResult all = run_trial(placement, config.stall_timeout->count());
+  for (int process = 1; process < membership.cluster.processes; ++process) {
+    auto theirs = Message::from(process).take<TrialResult>();
+    const std::string name = mpi::name_of_process(process);
+    all.seconds = std::max(all.seconds, theirs.seconds);
+    for (auto& [what, values] : theirs.results)
+      all.results[what + " in " + name] = std::move(values);
+    if (!theirs.failure.empty() && (all.failure.empty() || theirs.fatal))
+      all.failure = name + ": " + theirs.failure;
+    all.out_of_memory |= theirs.out_of_memory;
+    all.fatal |= theirs.fatal;
+  }
+  return all;
 }
 
 TrainResult ProcessGroup::run(const OptionTable& options,

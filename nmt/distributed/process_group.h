@@ -3,12 +3,14 @@
 #pragma once
 
 #include "nmt/options/option_table.h"
+#include "nmt/planning/planning.h"
 #include "nmt/trainer.h"
 #include "src/mpi/processes.h"
 
 namespace nmt {
 
 class Message;
+enum class Request : uint8_t;
 
 struct ProcessGroup {
   const DeviceConfig& config;
@@ -24,8 +26,12 @@ struct ProcessGroup {
   // has in their places. Throws InputError if the processes' devices are not alike.
   std::vector<DeviceSpec> find_devices() const;
 
-  // What a worker does from Request::kOpenEngine, which is `opening`, to kCloseEngine.
-  void serve(Message& opening, std::vector<DeviceSpec> devices) const;
+  // Has every process try the placement by itself. Returns the slowest time, all the results, and
+  // the first failure.
+  TrialResult try_placement(const Placement& placement) const;
+
+  // What a worker does for Request::kTry, or from kOpenEngine to kCloseEngine.
+  void serve(Request request, Message& opening, std::vector<DeviceSpec> devices) const;
 };
 
 }  // namespace nmt

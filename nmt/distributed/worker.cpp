@@ -3,25 +3,22 @@
 #include "nmt/distributed/distributed_engine.h"
 #include "nmt/distributed/message.h"
 #include "nmt/distributed/process_group.h"
+#include "nmt/engine/trial.h"
 #include "src/base/errors.h"
 
 namespace nmt {
 namespace {
 
-Placement placement_in(Message& opening, std::vector<DeviceSpec> devices, const Cluster& cluster) {
-  auto workload = opening.take<Workload>();
-  workload.cluster = cluster;
-  const auto plan = opening.take<Plan>();
-  const auto links = opening.take<std::vector<std::pair<Speeds, int>>>();
-  const bool by_library = opening.take<bool>();
-  const bool graphs = opening.take<bool>();
+// It has not been dry-run.
+Placement placement_in(Message& message, std::vector<DeviceSpec> devices, const Cluster& cluster) {
+  Placement placement{.workload = message.take<Workload>(), .plan = message.take<Plan>()};
+  placement.workload.cluster = cluster;
+  const auto links = message.take<std::vector<std::pair<Speeds, int>>>();
   devices.resize(links.size());
-  for (size_t i = 0; i < links.size(); ++i) {
+  for (size_t i = 0; i < links.size(); ++i)
     std::tie(devices[i].speeds, devices[i].island) = links[i];
-    devices[i].graphs = graphs;
-    if (!by_library) devices[i].lstm_library.reset();
-  }
-  return dry_run(workload, devices, plan);
+  placement.devices = std::move(devices);
+  return placement;
 }
 
 void answer(Request request, Message& message, Engine& engine, std::deque<PreparedStep>& steps,
@@ -82,15 +79,19 @@ void answer(Request request, Message& message, Engine& engine, std::deque<Prepar
 
 }  // namespace
 
-void ProcessGroup::serve(Message& opening, std::vector<DeviceSpec> devices) const {
+void ProcessGroup::serve(Request request, Message& opening, std::vector<DeviceSpec> devices) const {
+  const Placement wanted = placement_in(opening, std::move(devices), membership.cluster);
+  const double stall_seconds = config.stall_timeout->count();
+  if (request == Request::kTry) return Message(run_trial(wanted, stall_seconds)).send_to(0);
+
   std::deque<PreparedStep> steps;  // The engine must go first, since it waits for what is running.
-  Engine engine(placement_in(opening, std::move(devices), membership.cluster),
-                *config.gpu_allow_growth, config.stall_timeout->count());
+  Engine engine(dry_run(wanted.workload, wanted.devices, wanted.plan), *config.gpu_allow_growth,
+                stall_seconds);
   try {
-    if (on_start) std::exchange(on_start, {})();  // Tuning opens several engines.
+    if (on_start) std::exchange(on_start, {})();  // A benchmark opens several engines.
     for (;;) {
       Message message = Message::from(0);
-      const auto request = message.take<Request>();
+      request = message.take<Request>();
       if (request == Request::kCloseEngine) return;
       answer(request, message, engine, steps, *this);
     }

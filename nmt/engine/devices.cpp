@@ -1,12 +1,51 @@
 #include "nmt/engine/devices.h"
 
 #include "nmt/options/names.h"
+#include "src/base/errors.h"
 #include "src/base/log.h"
+#include "src/base/units.h"
 #include "src/cpu/host.h"
 #include "src/cuda/cuda.h"
+#include "src/device/lstm_library.h"
 #include "src/exchange/trials.h"
 
 namespace nmt {
+namespace {
+
+// The gates and both states are kept for the backward pass, which needs room for their gradients.
+// The scratch also holds a copy of the weights.
+class EstimatedCudnn final : public LstmLibrary {
+ public:
+  explicit EstimatedCudnn(Precision precision) : type_(storage_type(precision)) {}
+
+  LstmRoom room(const LstmShape& shape) const override {
+    const int64_t gates = 4 * shape.units;
+    const int64_t sequence = shape.steps * shape.batch * shape.units * size_of(type_);
+    const int64_t weights = gates * (shape.inputs + shape.units + 1);
+    return {.weights = weights,
+            .weight_hh = gates * shape.inputs,
+            .bias = gates * (shape.inputs + shape.units),
+            .reserve_bytes = 6 * sequence,
+            .scratch_bytes = weights * size_of(type_) + 8 * sequence + 16 * kMiB};
+  }
+
+ private:
+  DataType type_;
+};
+
+std::vector<DeviceSpec> ready(const DeviceOptions& wanted, bool leads) {
+  std::vector<DeviceSpec> devices = select_devices(wanted);
+  if (!devices.front().is_gpu() && wanted.precision == Precision::kBf16 && !cpu::has_bf16() &&
+      leads) {
+    inform(
+        "note: this CPU has neither AVX512-BF16 nor AMX, so bf16 rounds as usual but is slower "
+        "than fp32");
+  }
+  try_copies(devices);
+  return devices;
+}
+
+}  // namespace
 
 DeviceOptions device_options(const DeviceConfig& config) {
   return {.devices = *config.devices,
@@ -27,15 +66,36 @@ std::vector<DeviceSpec> ready_devices(const DeviceConfig& config,
     for (const cuda::Gpu& gpu : cuda::survey().gpus) visible += gpu.uuid;
     wanted.gpus_divided = !mpi::same_in_all_on_host(visible);
   }
-  std::vector<DeviceSpec> devices = select_devices(wanted);
-  if (!devices.front().is_gpu() && wanted.precision == Precision::kBf16 && !cpu::has_bf16() &&
-      membership.cluster.process == 0) {
-    inform(
-        "note: this CPU has neither AVX512-BF16 nor AMX, so bf16 rounds as usual but is slower "
-        "than fp32");
+  return ready(wanted, /*leads=*/membership.cluster.process == 0);
+}
+
+void use_fewest_devices(const DeviceConfig& config,
+                        const std::function<void(const std::vector<DeviceSpec>&)>& use) {
+  DeviceOptions wanted = device_options(config);
+  if (wanted.devices == "auto" && wanted.memory_limits.size() <= 1) wanted.most_gpus = 1;
+  for (;; wanted.most_gpus *= 2) {
+    const std::vector<DeviceSpec> devices = ready(wanted, /*leads=*/true);
+    try {
+      return use(devices);
+    } catch (const OutOfMemory&) {
+      if (!devices.front().is_gpu() || wanted.most_gpus >= std::ssize(cuda::survey().gpus)) throw;
+    }
   }
-  try_copies(devices);
-  return with_lstm_kernel(std::move(devices), *config.lstm_kernel);
+}
+
+std::vector<DeviceSpec> with_cudnn(std::vector<DeviceSpec> devices, LstmKernel kernel) {
+  if (!devices.front().is_gpu() || kernel == LstmKernel::kFused) return devices;
+  try {
+    std::vector<DeviceSpec> equipped = devices;
+    for (DeviceSpec& device : equipped) {
+      device.lstm_library = device.described ? std::make_shared<EstimatedCudnn>(device.precision)
+                                             : cuda::open_cudnn(device);
+    }
+    return equipped;
+  } catch (const Error& error) {
+    warn("the LSTMs use the fused kernels instead of cuDNN: {}", error.what());
+    return devices;
+  }
 }
 
 }  // namespace nmt

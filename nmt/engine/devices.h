@@ -1,6 +1,8 @@
 // From a config to devices that are ready to use.
 #pragma once
 
+#include <functional>
+
 #include "nmt/config.h"
 #include "src/backends/selection.h"
 #include "src/mpi/processes.h"
@@ -9,15 +11,17 @@ namespace nmt {
 
 DeviceOptions device_options(const DeviceConfig& config);
 
-// This process's devices, with their links and their LSTM kernel tried.
+// This process's devices, with their links tried.
 std::vector<DeviceSpec> ready_devices(const DeviceConfig& config,
                                       const mpi::Membership& membership = {});
 
-// Gives GPUs cuDNN, unless `kernel` is kFused, or it fails to give the fused kernels' gradients on
-// a tiny ragged batch. Described GPUs get an estimate of its memory instead.
-std::vector<DeviceSpec> with_lstm_kernel(std::vector<DeviceSpec> devices, LstmKernel kernel);
+// Calls `use` with the devices. Of the GPUs that `auto` could take it gives one, and then twice as
+// many for as long as that throws OutOfMemory.
+void use_fewest_devices(const DeviceConfig& config,
+                        const std::function<void(const std::vector<DeviceSpec>&)>& use);
 
-// Whether replayed steps give plain ones' results on the first two of these GPUs. If not, it warns.
-bool graphs_work(std::vector<DeviceSpec> devices);
+// Gives GPUs cuDNN to train with, unless `kernel` is kFused, or it cannot be loaded. Described GPUs
+// get an estimate of its memory instead.
+std::vector<DeviceSpec> with_cudnn(std::vector<DeviceSpec> devices, LstmKernel kernel);
 
 }  // namespace nmt

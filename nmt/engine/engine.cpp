@@ -11,6 +11,16 @@
 namespace nmt {
 namespace {
 
+// A stream starts its device's LSTM library, if it has one.
+Devices open_planned_devices(const Placement& placement) {
+  std::vector<DeviceSpec> specs = placement.devices;
+  specs.resize(placement.plan.devices_used());
+  for (DeviceSpec& spec : specs) {
+    if (!placement.plan.kernels.cudnn) spec.lstm_library.reset();
+  }
+  return open_devices(specs);
+}
+
 // The views of weights that the forward pass multiplies by, by device index.
 std::map<int, std::vector<Tensor>> product_weights(const Model& model) {
   Program program;
@@ -55,8 +65,7 @@ int64_t graph_bytes(const Placement& placement) {
 
 Engine::Engine(Placement placement, bool allow_growth, double stall_seconds)
     : placement_(std::move(placement)),
-      devices_(open_devices({placement_.devices.begin(),
-                             placement_.devices.begin() + placement_.plan.devices_used()})),
+      devices_(open_planned_devices(placement_)),
       model_(placement_.workload.model, placement_.plan, devices_, placement_.workload.optimizer,
              placement_.plan.replicas, placement_.workload.cluster),
       executor_(stall_seconds) {
@@ -67,7 +76,7 @@ Engine::Engine(Placement placement, bool allow_growth, double stall_seconds)
   model_.record_zeroing(program);
   executor_.run(std::move(program));
   reset_workspaces();
-  const bool graphs = devices_.front()->spec().graphs;
+  const bool graphs = placement_.plan.kernels.graphs;
   if (graphs) executor_.allow_graphs(devices_.front()->backend(), graph_bytes(placement_));
   if (graphs || !allow_growth) reserve_planned_memory();
 }
@@ -179,12 +188,14 @@ void Engine::record(PreparedStep& step) {
 void Engine::start(PreparedStep& step, bool timed) {
   if (step.loss_scale != loss_factor()) record(step);
   step.timed = timed;
-  timed ? executor_.launch(*step.schedule, timed) : executor_.replay(*step.schedule);
+  if (timed) executor_.launch(*step.schedule, timed);
+  step.replayed = !timed && executor_.replay(*step.schedule);
 }
 
 StepResult Engine::collect(const PreparedStep& step) {
   StepResult result{.source_tokens = step.outputs.source_tokens,
                     .target_tokens = step.outputs.target_tokens,
+                    .replayed = step.replayed,
                     .timeline = executor_.finish()};
   for (const std::vector<double>& losses : step.outputs.losses.by_token(kSmoothedLoss))
     result.loss_sum += std::accumulate(losses.begin(), losses.end(), 0.0);

@@ -21,6 +21,7 @@ struct StepResult {
   int64_t source_tokens = 0;
   int64_t target_tokens = 0;
   int overflows = 0;  // of fp16; after each the step was taken again with half the loss scale
+  bool replayed = false;
   Timeline timeline;  // of a timed step
 };
 
@@ -31,6 +32,7 @@ struct PreparedStep {
   BatchPlace place;
   float loss_scale = 1;
   bool timed = false;
+  bool replayed = false;  // as graphs, when it last started
   StepOutputs outputs;
   std::unique_ptr<Schedule> schedule;
 };

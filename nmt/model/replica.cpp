@@ -67,20 +67,19 @@ Replica::Replica(const ModelConfig& config, const Plan& plan, const Devices& dev
 
 void Replica::add_shard(const Recipe& recipe, const LayerInfo& layer, int position, Range part) {
   const int64_t units = recipe.config.hidden_size;
-  const auto& library = group.at(position)->spec().lstm_library;
   Parameter packed;
   for (const bool frozen : {false, true}) {
     std::vector<TensorInfo> held = layer.tensors;
     std::erase_if(held, [&](const TensorInfo& tensor) { return tensor.frozen != frozen; });
     if (held.empty()) continue;
-    const bool for_library = library && layer.recurrent() &&
+    const bool for_library = recipe.plan.kernels.cudnn && layer.recurrent() &&
                              recipe.config.cell == CellKind::kLstm && part.size() == units &&
                              held.size() == layer.tensors.size();
     std::vector<int64_t> offsets{0};  // of each tensor, then of the end
     for (const TensorInfo& tensor : held)
       offsets.push_back(offsets.back() +
                         round_up(total_size(runs_of(tensor, layer, part, units)), kAligned));
-    if (for_library) offsets = library_offsets(*library, layer);
+    if (for_library) offsets = library_offsets(*group.at(position)->spec().lstm_library, layer);
 
     const Bucket& bucket = add_bucket(recipe, layer, position, frozen, offsets.back());
     const Parameter whole{bucket.weights.tensor(), bucket.gradients.tensor()};
@@ -110,11 +109,11 @@ const Bucket& Replica::add_bucket(const Recipe& recipe, const LayerInfo& layer, 
         layer.name, size, INT_MAX);
   }
 
-  // On a GPU, the weights of the first layer's two directions share a buffer, for batched products.
+  // The weights of paired directions share a buffer, for batched products.
   Pool& pool = device.pool();
   Allocation weights = std::exchange(next_weights_, {});
   const std::vector here{position};
-  if (layer.name == "encoder.0_reverse" && device.spec().is_gpu() && !device.spec().lstm_library &&
+  if (layer.name == "encoder.0_reverse" && plan.kernels.paired && !plan.kernels.cudnn &&
       config.frozen.empty() && plan.layers.at(layer.name) == here &&
       plan.layers.at("encoder.0") == here) {
     const Allocation both = pool.allocate(1, 2 * size, device.storage_type());
@@ -122,12 +121,10 @@ const Bucket& Replica::add_bucket(const Recipe& recipe, const LayerInfo& layer, 
     next_weights_ = both.part(size, size);
   }
   if (!weights.tensor()) weights = pool.allocate(1, size, device.storage_type());
-  Bucket& bucket = buckets.emplace_back(
-      Bucket{.layer = layer.name,
-             .position = position,
-             .is_embedding = layer.by_vocabulary() && layer.kind != LayerKind::kSoftmax,
-             .weights = std::move(weights),
-             .owned = route.owned(number, size)});
+  Bucket& bucket = buckets.emplace_back(Bucket{.layer = layer.name,
+                                               .position = position,
+                                               .weights = std::move(weights),
+                                               .owned = route.owned(number, size)});
   if (!optimizer) return bucket;
   if (device.storage_type() != DataType::kFloat32)
     bucket.master = pool.allocate(1, bucket.owned.size());

@@ -21,8 +21,7 @@ namespace nmt {
 // Any that are frozen have a bucket of their own, without gradients or slots.
 struct Bucket {
   std::string layer;
-  int position = 0;  // of its device in the group
-  bool is_embedding = false;
+  int position = 0;               // of its device in the group
   Allocation weights;             // [1, n] in the device's storage type
   Allocation gradients;           // [1, n]
   Range owned;                    // the elements that this replica updates

@@ -12,7 +12,9 @@ struct PassSettings {
   DropoutSite dropout, word_dropout;
   LossSettings loss;
   bool training = false;
-  bool few_shapes = false;
+  bool target_first =
+      false;  // Its embedding's gradient is added before the encoder's backward pass.
+  Envelope source_envelope, target_envelope;  // empty unless the plan pads
   int time_chunks = 1;
   int softmax_block = kSmallestSoftmaxBlock;
   int first_sentence = 0;  // in the global batch
@@ -48,15 +50,18 @@ class MicroBatch {
   MicroBatch(Program& program, const Replica& replica, std::span<const SentencePair> batch,
              Range range, const PassSettings& settings, TokenLosses& losses)
       : range_(range),
+        target_first_(settings.target_first),
         first_sentence_(settings.first_sentence + static_cast<int>(range.begin)),
         pairs_(batch.subspan(range.begin, range.size())),
         inputs_(drop_words(pairs_, first_sentence_, settings.word_dropout)),
         sources_(side_of(inputs_, &SentencePair::source)),
         targets_(side_of(inputs_, &SentencePair::target)),
-        target_(lengths_of(targets_), first_sentence_, settings.time_chunks, settings.few_shapes),
-        encoder_(program, replica, sources_,
-                 {lengths_of(sources_), first_sentence_, settings.time_chunks, settings.few_shapes},
-                 settings.dropout),
+        target_(lengths_of(targets_), first_sentence_, settings.time_chunks,
+                settings.target_envelope),
+        encoder_(
+            program, replica, sources_,
+            {lengths_of(sources_), first_sentence_, settings.time_chunks, settings.source_envelope},
+            settings.dropout),
         decoder_(program, replica, time_major(targets_, target_, 1), target_, encoder_.attention(),
                  settings.dropout) {
     const bool training = settings.training;
@@ -79,16 +84,21 @@ class MicroBatch {
     }
     if (!training) return;
     decoder_.recurrent_backward();
+    if (target_first_) add_target_gradients();
     encoder_.backward();
   }
 
   void add_embedding_gradients() {
-    if (sampled_) sampled_->add_table_gradients();
-    decoder_.embedding().backward();
+    if (!target_first_) add_target_gradients();
     encoder_.embedding().backward();
   }
 
  private:
+  void add_target_gradients() {
+    if (sampled_) sampled_->add_table_gradients();
+    decoder_.embedding().backward();
+  }
+
   // The chunk's real tokens in time-major order, and the sentence of each.
   std::vector<int32_t> labels_of(int chunk, std::vector<int>& sentences) const {
     std::vector<int32_t> labels;
@@ -103,6 +113,7 @@ class MicroBatch {
   }
 
   Range range_;
+  bool target_first_;
   int first_sentence_;  // in the global batch
   std::span<const SentencePair> pairs_;
   Batch inputs_;
@@ -147,7 +158,6 @@ StepOutputs record_training_step(Program& program, const Model& model, const Ste
                     .word_dropout = {key_of("word dropout"), settings.word_dropout},
                     .loss = {settings.label_smoothing, loss_scale / static_cast<float>(size)},
                     .training = true,
-                    .few_shapes = model.replicas().front().group.front()->spec().is_gpu(),
                     .time_chunks = model.plan().time_chunks,
                     .softmax_block = model.plan().softmax_block,
                     .first_sentence = place.first_sentence};
@@ -156,9 +166,26 @@ StepOutputs record_training_step(Program& program, const Model& model, const Ste
   program.defer = overlap && group_size > 1;
   program.max_in_flight = micro_batches_in_flight(group_size, overlap);
 
+  // The job replays a step only if every part's shape has come before, so all get the same.
+  const auto part_of = [&](const Replica& replica, int micro_batch) {
+    return share_of(replica, model, inputs.batch.size()).part(micro_batch, inputs.micro_batches);
+  };
+  program.padded = model.plan().kernels.padded;
+  for (int micro_batch = 0; program.padded && micro_batch < micro_batches; ++micro_batch) {
+    for (const Replica& replica : model.replicas()) {
+      const Range range = part_of(replica, micro_batch);
+      if (range.empty()) continue;
+      const auto pairs = batch.subspan(range.begin, range.size());
+      cover(pass.source_envelope, lengths_of(side_of(pairs, &SentencePair::source)));
+      cover(pass.target_envelope, lengths_of(side_of(pairs, &SentencePair::target)));
+    }
+  }
+
   // A tied table's gradient is also the softmax's. Adding to it at the end of each micro-batch
   // would hold up the next micro-batch's softmax, so that waits until the micro-batch has to be
-  // over anyway.
+  // over anyway. Otherwise it comes early, so that its exchange overlaps the encoder's backward
+  // pass.
+  pass.target_first = model.config().tying == Tying::kNone || program.max_in_flight == 1;
   std::deque<std::deque<MicroBatch>> in_flight;
   const auto drain_to = [&](int count) {
     for (; std::ssize(in_flight) > count; in_flight.pop_front()) {
@@ -169,7 +196,7 @@ StepOutputs record_training_step(Program& program, const Model& model, const Ste
     program.traits.micro_batch = micro_batch;
     in_flight.emplace_back();
     for (const Replica& replica : model.replicas()) {
-      const Range range = share_of(replica, model, batch.size()).part(micro_batch, micro_batches);
+      const Range range = part_of(replica, micro_batch);
       if (range.empty()) continue;
       in_flight.back().emplace_back(program, replica, batch, range, pass, outputs.losses);
     }

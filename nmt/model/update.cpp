@@ -14,15 +14,18 @@ Tensor owned_part(const Bucket& bucket, const Allocation& memory) {
   return memory.tensor().slice_cols(bucket.owned.begin, bucket.owned.size());
 }
 
-// Starts the exchange of buckets' weights or gradients as they become ready. NCCL's go in `groups`
-// of about equal size, since each call holds up every GPU's launches.
+// Starts the exchange of some buckets' weights or gradients as they become ready. NCCL's go in
+// `groups` of about equal size, since each call holds up every GPU's launches.
 class BucketExchange {
  public:
-  BucketExchange(Program& program, const Model& model, Allocation Bucket::*memory, int groups)
+  BucketExchange(Program& program, const Model& model, Allocation Bucket::*memory, Range buckets,
+                 int groups)
       : program_(program), model_(model), memory_(memory), waiting_(model.plan().group_size) {
     if (model.plan().all_reduce != AllReduce::kNccl) return;
-    for (const Bucket& bucket : model.replicas().front().buckets)
+    for (int64_t index = buckets.begin; index < buckets.end; ++index) {
+      const Bucket& bucket = model.replicas().front().buckets[index];
       waiting_[bucket.position].wanted += divide_up(bucket.gradients.tensor().cols, groups);
+    }
   }
 
   void add(size_t index) {
@@ -62,6 +65,14 @@ class BucketExchange {
   std::vector<Group> waiting_;  // by position
 };
 
+void reduce_gradients(Program& program, const Model& model, Range buckets, int groups) {
+  BucketExchange exchange(program, model, &Bucket::gradients, buckets, groups);
+  for (int64_t index = buckets.end - 1; index >= buckets.begin; --index) {
+    if (model.replicas().front().buckets[index].trained()) exchange.add(index);
+  }
+  exchange.flush();
+}
+
 // A replica without sentences has had no backward pass to write its gradients.
 void zero_unwritten_gradients(Program& program, const Replica& replica) {
   for (const auto& [name, tensors] : replica.tensors) {
@@ -99,6 +110,7 @@ std::vector<Tensor> squared_norms(Program& program, const Model& model) {
   std::vector<Tensor> shares;  // [1, replicas], in which each owner fills in its own
   for (const Replica& replica : model.replicas()) {
     shares.push_back(program.temporary(*replica.group[0], 1, replicas));
+    if (model.exchanges()[0].muted()) program.add(Zero{shares.back()});
     const Range own = route.owned(replica.number, replicas);
     if (own.empty()) continue;
     std::vector<Tensor> terms;
@@ -142,14 +154,13 @@ Tensor record_update(Program& program, const Model& model, const StepSettings& s
   begin(program, "update");
   for (const Replica& replica : model.replicas()) zero_unwritten_gradients(program, replica);
 
-  // Buckets set out as the backward pass leaves them, which for embeddings is at its very end.
-  BucketExchange gradients(program, model, &Bucket::gradients, /*groups=*/3);
-  for (const bool embeddings : {false, true}) {
-    for (size_t b = buckets.size(); b-- > 0;) {
-      if (buckets[b].trained() && buckets[b].is_embedding == embeddings) gradients.add(b);
-    }
-  }
-  gradients.flush();
+  // Buckets set out as the backward pass leaves them. Those above the encoder's first layer do not
+  // wait for it, so that they travel during its backward pass.
+  const auto first_layer =
+      std::ranges::find(buckets.rbegin(), buckets.rend(), "encoder.0", &Bucket::layer);
+  const Range all{0, std::ssize(buckets)}, last{0, buckets.rend() - first_layer};
+  reduce_gradients(program, model, {last.end, all.end}, /*groups=*/2);
+  reduce_gradients(program, model, last, /*groups=*/1);
 
   begin(program, "update");
   const std::vector<Tensor> norms = squared_norms(program, model);
@@ -165,7 +176,7 @@ Tensor record_update(Program& program, const Model& model, const StepSettings& s
                            .max_norm = settings.clip_norm});
     }
   }
-  BucketExchange weights(program, model, &Bucket::weights, /*groups=*/1);
+  BucketExchange weights(program, model, &Bucket::weights, all, /*groups=*/1);
   for (size_t b = 0; b < buckets.size(); ++b) {
     if (!buckets[b].trained()) continue;
     begin(program, "update");

@@ -4,6 +4,7 @@
 
 #include "nmt/model/decoding.h"
 #include "nmt/model/training_step.h"
+#include "nmt/planning/kernels.h"
 #include "nmt/planning/progress.h"
 #include "placement/layout.h"
 #include "src/base/errors.h"
@@ -95,7 +96,7 @@ void profile(Workload workload, Problem& problem) {
   workload.cluster = {};
   // In many shards if need be, since a block of parameters has a largest size.
   constexpr int64_t kMostInBucket = 2'000'000'000;
-  Plan plan;
+  Plan plan{.kernels = problem.kernels};
   const int64_t rows = std::max(workload.model.source_vocab_size, workload.model.target_vocab_size);
   const int64_t shards = divide_up(rows * (workload.model.embedding_size + 1), kMostInBucket);
   for (int64_t k = 0; k < shards; ++k) {
@@ -294,6 +295,7 @@ Problem make_problem(const Workload& workload, const std::vector<DeviceSpec>& de
       .devices = devices,
       .cluster = workload.cluster,
       .all_reduce = workload.all_reduce,
+      .kernels = plain_kernels(workload, devices),
       .source_vocabulary = workload.model.source_vocab_size,
       .target_vocabulary = workload.model.target_vocab_size,
       .joint_vocabulary = workload.model.tying == Tying::kAll,

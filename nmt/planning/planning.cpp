@@ -3,6 +3,7 @@
 #include "nmt/model/decoding.h"
 #include "nmt/planning/advice.h"
 #include "nmt/planning/dry_run.h"
+#include "nmt/planning/kernels.h"
 #include "nmt/planning/progress.h"
 #include "nmt/planning/refusal.h"
 #include "placement/plan_file.h"
@@ -38,22 +39,31 @@ std::string contradiction(const Workload& workload, const LayoutOptions& fixed, 
   return "";
 }
 
-bool fits(const Placement& placement) {
-  return overflow_bytes({placement.devices}, placement.plan, placement.peak_bytes) == 0;
+std::string describe_hardware(const std::vector<DeviceSpec>& devices) {
+  return fmt::format("{} x {}, {}", devices.size(), devices.front().model,
+                     name_of(devices.front().precision));
 }
 
-Placement follow_file(const Workload& workload, const Problem& problem,
-                      const PlanRequest& request) {
-  Plan plan;
+// Other kernels would round differently, so on the same hardware those of a saved plan stand.
+void keep_kernels(const SavedPlan& saved, const Problem& problem, KernelOptions& wanted) {
+  if (!saved.kernels || saved.kernels->hardware != describe_hardware(problem.devices)) return;
+  wanted = {wanted.cudnn.value_or(saved.kernels->cudnn),
+            wanted.graphs.value_or(saved.kernels->graphs)};
+}
+
+Placement follow_file(const Workload& workload, const Problem& problem, PlanRequest& request) {
+  SavedPlan saved;
   try {
-    plan = read_plan(*request.file, problem).plan;
+    saved = read_plan(*request.file, problem);
   } catch (const InputError& error) {
     throw InputError("{}. Mend it, or leave out --plan", error.what());
   }
-  if (const std::string fault = contradiction(workload, request.layout, plan); !fault.empty()) {
+  keep_kernels(saved, problem, request.kernels);
+  if (const std::string fault = contradiction(workload, request.layout, saved.plan);
+      !fault.empty()) {
     throw InputError("{}; edit {}, or leave out one of the two", fault, request.file->string());
   }
-  Placement placement = dry_run(workload, problem.devices, plan);
+  Placement placement = dry_run(workload, problem.devices, saved.plan);
   if (!fits(placement)) {
     throw OutOfMemory(
         "{} does not fit: {}. Move something off that device, raise micro_batches, or "
@@ -66,7 +76,7 @@ Placement follow_file(const Workload& workload, const Problem& problem,
 // The same plan gives the same bits, so a continued run keeps its plan whenever it can. It keeps
 // its speeds too: they decide how temporaries pack, and so which batches take more micro-batches.
 std::optional<Placement> keep_previous(const Workload& workload, const Problem& problem,
-                                       const PlanRequest& request) {
+                                       PlanRequest& request) {
   SavedPlan saved;
   try {
     saved = read_plan(*request.previous, problem);
@@ -74,6 +84,7 @@ std::optional<Placement> keep_previous(const Workload& workload, const Problem& 
     inform("note: planning afresh, since {}", error.what());
     return std::nullopt;
   }
+  keep_kernels(saved, problem, request.kernels);
   if (saved.devices != names_of(problem.devices) ||
       !contradiction(workload, request.layout, saved.plan).empty()) {
     return std::nullopt;
@@ -103,10 +114,10 @@ std::optional<Placement> search(const Workload& workload, const Problem& problem
   return placement;
 }
 
-// Nothing if no layout fits.
-std::optional<Placement> place_with(const Workload& workload,
-                                    const std::vector<DeviceSpec>& devices,
-                                    const PlanRequest& request) {
+// With the plain kernels. A saved plan may add to the request's wishes for others.
+Placement lay_out(const Workload& workload, const std::vector<DeviceSpec>& devices,
+                  PlanRequest& request) {
+  const PlanningProgress progress;
   const Problem problem = make_problem(workload, devices);
   std::optional<Placement> placement;
   if (request.file) {
@@ -115,12 +126,16 @@ std::optional<Placement> place_with(const Workload& workload,
     placement = keep_previous(workload, problem, request);
   }
   if (!placement) placement = search(workload, problem, request.layout);
-  if (placement && workload.optimizer)
-    placement->exchange = explain_all_reduce(problem, placement->plan);
-  return placement;
+  if (!placement) throw OutOfMemory("{}", explain_misfit(workload, devices, request));
+  if (workload.optimizer) placement->exchange = explain_all_reduce(problem, placement->plan);
+  return *std::move(placement);
 }
 
 }  // namespace
+
+bool fits(const Placement& placement) {
+  return overflow_bytes({placement.devices}, placement.plan, placement.peak_bytes) == 0;
+}
 
 Placement dry_run(const Workload& workload, const std::vector<DeviceSpec>& devices,
                   const Plan& plan) {
@@ -164,25 +179,13 @@ Placement dry_run(const Workload& workload, const std::vector<DeviceSpec>& devic
 }
 
 Placement place(const Workload& workload, const std::vector<DeviceSpec>& devices,
-                const PlanRequest& request) {
-  const PlanningProgress progress;
-  std::string why_fused;
-  if (devices.front().lstm_library && workload.model.cell == CellKind::kLstm) {
-    why_fused = "cuDNN would need more memory than there is";
-    try {
-      if (auto placement = place_with(workload, devices, request)) return *std::move(placement);
-    } catch (const OutOfMemory&) {  // for a plan file
-    } catch (const LibraryRefusal& refusal) {
-      why_fused = refusal.what();
-    }
-  }
-  std::vector<DeviceSpec> fused = devices;
-  for (DeviceSpec& device : fused) device.lstm_library.reset();
-  std::optional<Placement> placement = place_with(workload, fused, request);
-  if (!placement) throw OutOfMemory("{}", explain_misfit(workload, fused, request));
-  if (!why_fused.empty())
-    placement->notes.push_back("the LSTMs use the fused kernels: " + why_fused);
-  return *std::move(placement);
+                PlanRequest request) {
+  if (!devices.front().is_gpu() && request.kernels.cudnn == true)
+    throw InputError("--lstm-kernel cudnn needs NVIDIA GPUs; give auto or fused");
+  if (!devices.front().is_gpu() && request.kernels.graphs == true)
+    throw InputError("--cuda-graphs true needs NVIDIA GPUs; give auto or false");
+  const Placement plain = lay_out(workload, devices, request);
+  return choose_kernels(plain, request.kernels, request.trial);
 }
 
 Placement without_nccl(const Placement& intended, const Plan& plan) {
@@ -196,9 +199,13 @@ Placement without_nccl(const Placement& intended, const Plan& plan) {
   return placement;
 }
 
-std::string plan_file_text(const Placement& placement, bool with_speeds) {
+std::string plan_file_text(const Placement& placement, bool of_run) {
   SavedPlan saved{placement.plan, names_of(placement.devices)};
-  if (with_speeds && placement.devices.size() > 1) {  // One device has only one order.
+  if (of_run && placement.devices.front().is_gpu()) {
+    const Kernels& kernels = placement.plan.kernels;
+    saved.kernels = {describe_hardware(placement.devices), kernels.cudnn, kernels.graphs};
+  }
+  if (of_run && placement.devices.size() > 1) {  // One device has only one order.
     for (const DeviceSpec& device : placement.devices) saved.speeds.push_back(device.speeds);
   }
   return plan_to_json(saved);

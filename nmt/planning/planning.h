@@ -1,4 +1,4 @@
-// Choosing and showing a job's plan. Nothing here touches a device.
+// Choosing and showing a job's plan. Nothing here touches a device, but through a request's trial.
 #pragma once
 
 #include <filesystem>
@@ -22,11 +22,30 @@ struct AdviceContext {
   bool has_memory_fraction = false;
 };
 
+// What some real steps of a plan gave.
+struct TrialResult {
+  double seconds = 0;                                 // of a step
+  std::map<std::string, std::vector<float>> results;  // by what they are, in words
+  std::string failure;                                // if it did not finish
+  bool out_of_memory = false;
+  bool fatal = false;  // The failure has left a GPU unusable.
+};
+
+// What the user fixed. The rest is chosen.
+struct KernelOptions {
+  std::optional<bool> cudnn, graphs;
+};
+
+struct Placement;
+using TrialRunner = std::function<TrialResult(const Placement&)>;
+
 struct PlanRequest {
   LayoutOptions layout;
   std::optional<std::filesystem::path> file;      // a plan to run as it is
   std::optional<std::filesystem::path> previous;  // a continued run's plan, kept if it still suits
   AdviceContext advice;
+  KernelOptions kernels;
+  TrialRunner trial;  // Without it, no device is touched.
 };
 
 // A job, its devices, and a plan that has been dry-run on them.
@@ -42,17 +61,21 @@ struct Placement {
 
 // Throws OutOfMemory, with what is too big and what would help, if the job does not fit.
 Placement place(const Workload& workload, const std::vector<DeviceSpec>& devices,
-                const PlanRequest& request);
+                PlanRequest request);
 
 // The placement of a given plan, which must be a valid one. It may not fit.
 Placement dry_run(const Workload& workload, const std::vector<DeviceSpec>& devices,
                   const Plan& plan);
 
+// Whether every device has room for its peak.
+bool fits(const Placement& placement);
+
 // The placement of the plan that took over when NCCL failed. Throws OutOfMemory if it does not fit.
 Placement without_nccl(const Placement& intended, const Plan& plan);
 
-// The contents of plan.json. With the speeds, a continued run orders its steps as this one does.
-std::string plan_file_text(const Placement& placement, bool with_speeds);
+// The contents of plan.json. A run's has its speeds and kernels too, so that when it continues it
+// orders its steps and rounds as before.
+std::string plan_file_text(const Placement& placement, bool of_run);
 
 // One line on the layout, and what each device holds.
 std::string summarize(const Placement& placement);

@@ -27,9 +27,9 @@ std::string describe_hardware(const Placement& placement) {
   std::string text;
   for (const auto& [model, count] : counts) text += fmt::format("{} x {}, ", count, model);
   if (!devices.front().is_gpu()) text += fmt::format("{} thread(s) in all, ", threads);
-  const bool cudnn = devices.front().lstm_library && placement.plan.layer_shards() == 1;
-  return text + name_of(devices.front().precision) + (cudnn ? ", cuDNN" : "") +
-         (devices.front().graphs ? ", CUDA graphs" : "");
+  const Kernels& kernels = placement.plan.kernels;
+  return text + name_of(devices.front().precision) + (kernels.cudnn ? ", cuDNN" : "") +
+         (kernels.graphs ? ", CUDA graphs" : "");
 }
 
 std::map<AllReduce, double> price_other_exchanges(const Placement& placement) {
@@ -220,7 +220,7 @@ PlanReport forecast(const Placement& placement) {
 PlanResult plan_result(const Placement& placement) {
   const PlanReport report = forecast(placement);
   nlohmann::ordered_json json = to_json(report);
-  json["plan"] = nlohmann::ordered_json::parse(plan_file_text(placement, /*with_speeds=*/false));
+  json["plan"] = nlohmann::ordered_json::parse(plan_file_text(placement, /*of_run=*/false));
   return {report.step.seconds, report.step.tokens_per_second(), to_text(report),
           json.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n',
           [placement] { return with_predicted_step(placement, trace_svg); }};

@@ -16,7 +16,7 @@ namespace nmt {
 Benchmark run_benchmark(const Placement& placement, const JobConfig& config, int steps) {
   using Clock = std::chrono::steady_clock;
   // The last of them is the one that is looked into. Graphs are captured in the second.
-  const int warm_up = placement.devices.front().graphs ? 3 : 2;
+  const int warm_up = placement.plan.kernels.graphs ? 3 : 2;
   const Batch batch = random_batch(placement.workload.model, placement.workload.typical_batch);
   StepSettings settings = step_settings(config);
   PreparedStep running;  // The engine must go first, since it waits for what is running.

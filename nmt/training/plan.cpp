@@ -14,7 +14,8 @@ PlanResult plan(const PlanConfig& config) {
   workload.cluster = described_cluster(checked);
   const PlanningProgress progress;
   const std::vector<DeviceSpec> devices =
-      checked.hardware ? described_hardware(checked) : calibrated(ready_devices(checked));
+      checked.hardware ? described_hardware(checked)
+                       : calibrated(with_cudnn(ready_devices(checked), *checked.lstm_kernel));
   const Placement placement = place(workload, devices, plan_request(checked));
   if (checked.trace) write_predicted_trace(placement, *checked.trace);
   return plan_result(placement);

@@ -82,13 +82,18 @@ void check_training_precision(const JobConfig& config) {
 }
 
 PlanRequest plan_request(const JobConfig& config) {
+  KernelOptions kernels;
+  if (*config.lstm_kernel != LstmKernel::kAuto)
+    kernels.cudnn = *config.lstm_kernel == LstmKernel::kCudnn;
+  if (*config.cuda_graphs != "auto") kernels.graphs = *config.cuda_graphs == "true";
   return {.layout = {config.replicas.value_or(0), config.vocab_shards.value_or(0),
                      config.micro_batches.value_or(0), config.time_chunks.value_or(0),
                      config.layer_shards.value_or(0)},
           .file = config.plan,
           .advice = {.batch_size = batch_size(config).size,
                      .model_is_fixed = false,
-                     .has_memory_fraction = *config.gpu_memory_fraction < 1}};
+                     .has_memory_fraction = *config.gpu_memory_fraction < 1},
+          .kernels = kernels};
 }
 
 Cluster described_cluster(const JobConfig& config) {
@@ -98,8 +103,8 @@ Cluster described_cluster(const JobConfig& config) {
 }
 
 std::vector<DeviceSpec> described_hardware(const JobConfig& config) {
-  return with_lstm_kernel(described_devices(*config.hardware, device_options(config)),
-                          *config.lstm_kernel);
+  return with_cudnn(described_devices(*config.hardware, device_options(config)),
+                    *config.lstm_kernel);
 }
 
 DataOptions data_options(const TrainConfig& config) {

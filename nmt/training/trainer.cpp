@@ -9,7 +9,6 @@
 #include "nmt/training/settings.h"
 #include "nmt/training/starting_point.h"
 #include "nmt/training/training_loop.h"
-#include "nmt/training/tuning.h"
 #include "placement/trace.h"
 #include "src/backends/selection.h"
 #include "src/base/folders.h"
@@ -21,7 +20,6 @@
 namespace nmt {
 namespace {
 
-constexpr const char* kTuningFile = "tuning.json";
 
 // Before anything is written.
 void check_outputs(const TrainConfig& config) {
@@ -89,10 +87,8 @@ Placement place_run(const StartingPoint& start, const Run& run, const Batcher& b
   // Speeds matter only for a choice among devices, or for a prediction.
   devices = calibrated(devices,
                        devices.size() > 1 || dry_run ? Measure::kIfUnknownOrSlow : Measure::kNever);
-  Placement placement =
-      dry_run ? place(workload, devices, request)
-              : place_tuned(workload, devices, request, config, step_timer(config),
-                            start.checkpoint() ? *config.output_dir / kTuningFile : Path());
+  if (!dry_run) request.trial = std::bind_front(&ProcessGroup::try_placement, &group);
+  Placement placement = place(workload, devices, request);
   // A continued run may have kept older speeds.
   for (size_t i = 0; dry_run && i < devices.size(); ++i)
     placement.devices[i].speeds = devices[i].speeds;
@@ -105,7 +101,7 @@ void announce(const Placement& placement, const TrainConfig& config) {
   inform("model: {} + {} layers of {} units, {} parameters, in {}{}", model.encoder_layers,
          model.decoder_layers, model.hidden_size, parameter_count(model),
          name_of(placement.devices.front().precision),
-         placement.devices.front().lstm_library ? " with cuDNN" : "");
+         placement.plan.kernels.cudnn ? " with cuDNN" : "");
   if (!model.frozen.empty()) {
     std::vector<std::string> names;
     for (const TensorInfo& tensor : model_tensors(model)) {
@@ -118,7 +114,7 @@ void announce(const Placement& placement, const TrainConfig& config) {
   }
   const std::string summary = summarize(placement);
   log_line(*config.log_device_placement ? summary : summary.substr(0, summary.find('\n')));
-  if (placement.devices.front().graphs)
+  if (placement.plan.kernels.graphs)
     inform("CUDA graphs may take {} of each GPU", format_bytes(graph_bytes(placement)));
   if (!placement.exchange.empty()) inform("all-reduce: {}", placement.exchange);
   for (const std::string& note : placement.notes) inform("note: {}", note);
@@ -167,9 +163,7 @@ TrainResult lead(const TrainConfig& given, const ProcessGroup& group,
 
   DistributedEngine engine(std::move(placement), config);  // It may give up NCCL.
   write_file(folder.path() / kPlanFile,
-             plan_file_text(engine.local().placement(), /*with_speeds=*/true));
-  if (engine.local().devices().front()->spec().is_gpu())
-    write_file(folder.path() / kTuningFile, tuning_text(engine.local().placement()));
+             plan_file_text(engine.local().placement(), /*of_run=*/true));
   load_parameters(engine, *start);
   start.reset();
   if (group.on_start) group.on_start();

@@ -264,6 +264,8 @@ void TrainingLoop::count(const Step& step, const StepResult& result) {
   unsaved_ = true;
   throughput_.source_tokens += result.source_tokens;
   throughput_.target_tokens += result.target_tokens;
+  ++throughput_.steps;
+  throughput_.replays += result.replayed ? 1 : 0;
   if (const auto& scale = engine_.local().loss_scale()) {
     progress_.loss_scale = scale;
     if (result.overflows > 0) {
@@ -303,8 +305,12 @@ void TrainingLoop::log(const Step& step, const StepResult& result) {
                    {"target_tokens_per_sec", target_speed},
                    {"learning_rate", step.settings.learning_rate},
                    {"epoch", epoch}});
-  inform("step {}/{}  epoch {:.2f}  loss {:.3f}  rate {:.2e}  {:.0f} tokens/s  {} left  |  {}",
-         progress_.step, last_step_, epoch, loss, step.settings.learning_rate, speed,
+  const std::string replayed =
+      engine_.local().placement().plan.kernels.graphs
+          ? fmt::format("  {}% replayed", 100 * throughput_.replays / throughput_.steps)
+          : "";
+  inform("step {}/{}  epoch {:.2f}  loss {:.3f}  rate {:.2e}  {:.0f} tokens/s{}  {} left  |  {}",
+         progress_.step, last_step_, epoch, loss, step.settings.learning_rate, speed, replayed,
          format_time(seconds_left), engine_.local().describe_load(step.prepared, result));
   // An early spike can dominate a long interval, so this step's own loss must be as bad.
   const double latest = result.loss_sum / static_cast<double>(result.target_tokens);

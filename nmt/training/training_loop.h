@@ -63,6 +63,7 @@ class TrainingLoop {
     double seconds = 0;
     int64_t source_tokens = 0;
     int64_t target_tokens = 0;
+    int64_t steps = 0, replays = 0;
   };
 
   TrainResult run_to_end();

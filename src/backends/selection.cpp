@@ -48,8 +48,8 @@ void parse_item(std::string_view item, std::vector<DeviceSpec>& devices) {
   }
 }
 
-std::string automatic_devices(std::optional<Precision> precision) {
-  const size_t gpus = precision == Precision::kInt8 ? 0 : cuda::survey().gpus.size();
+std::string automatic_devices(const DeviceOptions& options) {
+  const size_t gpus = options.precision == Precision::kInt8 ? 0 : cuda::survey().gpus.size();
   if (gpus == 0) return "cpu:0";
   try {
     cuda::load_cublas();
@@ -57,7 +57,7 @@ std::string automatic_devices(std::optional<Precision> precision) {
     warn("the GPUs stay idle and the CPU is used: {}", error.what());
     return "cpu:0";
   }
-  return fmt::format("cuda:0-{}", gpus - 1);
+  return fmt::format("cuda:0-{}", std::min<size_t>(gpus, options.most_gpus) - 1);
 }
 
 std::vector<DeviceSpec> parse_devices(std::string text) {
@@ -212,8 +212,8 @@ void apply_memory_limits(const std::vector<int64_t>& limits, std::vector<DeviceS
 }
 
 std::vector<DeviceSpec> select_devices(const DeviceOptions& options) {
-  std::vector<DeviceSpec> devices = parse_devices(
-      options.devices == "auto" ? automatic_devices(options.precision) : options.devices);
+  std::vector<DeviceSpec> devices =
+      parse_devices(options.devices == "auto" ? automatic_devices(options) : options.devices);
   switch (devices[0].kind) {
     case DeviceKind::kCpu:
       describe_cpus(options, devices);

@@ -18,6 +18,7 @@ constexpr int64_t kGpuLibraryBytes = 512 * kMiB;
 
 struct DeviceOptions {
   std::string devices = "auto";        // as in cpu:0-3 or cuda:0,cuda:2
+  int most_gpus = kMaxDevices;         // that auto takes
   int threads = 0;                     // for this process; 0: one for each core
   std::optional<Precision> precision;  // absent: the fastest that every device has
   std::vector<int64_t> memory_limits;  // none, one for all, or one for each device

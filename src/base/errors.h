@@ -30,12 +30,6 @@ class OutOfMemory : public Error {
   using Error::Error;
 };
 
-// A vendor's LSTM library cannot do what the fused kernels can. Exit status 1, unless they step in.
-class LibraryRefusal : public Error {
- public:
-  using Error::Error;
-};
-
 // A stop signal cut work short whose results nothing else depends on.
 class Interrupted : public Error {
  public:

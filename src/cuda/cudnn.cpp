@@ -25,6 +25,9 @@ struct Cudnn {
   NMT_LIBRARY_FUNCTION(kCudnn, destroy, cudnnDestroy);
   NMT_LIBRARY_FUNCTION(kCudnn, describe, cudnnGetErrorString);
   NMT_LIBRARY_FUNCTION(kCudnn, set_stream, cudnnSetStream);
+  NMT_LIBRARY_FUNCTION(kCudnn, create_dropout, cudnnCreateDropoutDescriptor);
+  NMT_LIBRARY_FUNCTION(kCudnn, destroy_dropout, cudnnDestroyDropoutDescriptor);
+  NMT_LIBRARY_FUNCTION(kCudnn, set_dropout, cudnnSetDropoutDescriptor);
   NMT_LIBRARY_FUNCTION(kCudnn, create_rnn, cudnnCreateRNNDescriptor);
   NMT_LIBRARY_FUNCTION(kCudnn, destroy_rnn, cudnnDestroyRNNDescriptor);
   NMT_LIBRARY_FUNCTION(kCudnn, set_rnn, cudnnSetRNNDescriptor_v8);
@@ -45,14 +48,14 @@ struct Cudnn {
   // Its builds for each CUDA have the same name, and one that cannot find its own cuBLAS aborts.
   Cudnn() {
     if (cuda_version() / 1000 == CUDART_VERSION / 1000) return;
-    throw LibraryRefusal("this cuDNN is for CUDA {}; install the one for CUDA {}",
-                         cuda_version() / 1000, CUDART_VERSION / 1000);
+    throw Error("this cuDNN is for CUDA {}; install the one for CUDA {}", cuda_version() / 1000,
+                CUDART_VERSION / 1000);
   }
 
   void check(cudnnStatus_t status, const char* action) const {
     if (status == CUDNN_STATUS_SUCCESS) return;
-    throw LibraryRefusal("cuDNN could not {}: {}; --lstm-kernel fused does without it", action,
-                         describe(status));
+    throw Error("cuDNN could not {}: {}; --lstm-kernel fused does without it", action,
+                describe(status));
   }
 
   template <class T>
@@ -68,7 +71,8 @@ struct Cudnn {
 
 struct Descriptors {
   explicit Descriptors(const Cudnn& cudnn)
-      : rnn(cudnn.make(cudnn.create_rnn, cudnn.destroy_rnn)),
+      : dropout(cudnn.make(cudnn.create_dropout, cudnn.destroy_dropout)),
+        rnn(cudnn.make(cudnn.create_rnn, cudnn.destroy_rnn)),
         input(cudnn.make(cudnn.create_data, cudnn.destroy_data)),
         output(cudnn.make(cudnn.create_data, cudnn.destroy_data)),
         state(cudnn.make(cudnn.create_tensor, cudnn.destroy_tensor)) {}
@@ -86,8 +90,9 @@ struct Descriptors {
     cudnn.check(
         cudnn.set_rnn(rnn.get(), CUDNN_RNN_ALGO_STANDARD, CUDNN_LSTM, CUDNN_RNN_SINGLE_INP_BIAS,
                       CUDNN_UNIDIRECTIONAL, CUDNN_LINEAR_INPUT, type, CUDNN_DATA_FLOAT,
-                      kMath.at(static_cast<size_t>(precision)), inputs, units, /*projSize=*/units,
-                      /*numLayers=*/1, /*dropoutDesc=*/nullptr, CUDNN_RNN_PADDED_IO_DISABLED),
+                      kMath.at(static_cast<size_t>(precision)), inputs, units,
+                      /*projSize=*/units,
+                      /*numLayers=*/1, dropout.get(), CUDNN_RNN_PADDED_IO_DISABLED),
         kAction);
     const std::vector<int> lengths(batch, steps);
     for (const auto& [data, width] :
@@ -101,6 +106,7 @@ struct Descriptors {
     cudnn.check(cudnn.set_tensor(state.get(), type, 3, sizes.data(), strides.data()), kAction);
   }
 
+  Cudnn::Owned<cudnnDropoutStruct> dropout;
   Cudnn::Owned<cudnnRNNStruct> rnn;
   Cudnn::Owned<cudnnRNNDataStruct> input, output;
   Cudnn::Owned<cudnnTensorStruct> state;
@@ -112,10 +118,12 @@ class Session {
   explicit Session(const DeviceSpec& spec) : ordinal(spec.ordinal), precision(spec.precision) {
     use_gpu(ordinal);
     cudnn.check(cudnn.create(&handle), "start");
+    owner_.reset(handle);
+    cudnn.check(cudnn.set_dropout(descriptors.dropout.get(), handle, /*dropout=*/0,
+                                  /*states=*/nullptr, 0, /*seed=*/0),
+                "start");
   }
-  ~Session() {
-    if (cudaSetDevice(ordinal) == cudaSuccess) cudnn.destroy(handle);
-  }
+  ~Session() { cudaSetDevice(ordinal); }  // for the members
   Session(const Session&) = delete;
 
   Cudnn cudnn;
@@ -123,6 +131,9 @@ class Session {
   int ordinal;
   Precision precision;
   cudnnHandle_t handle = nullptr;
+
+ private:
+  Cudnn::Owned<cudnnContext> owner_{nullptr, cudnn.destroy};
 };
 
 class Runner final : public LstmRunner, private Session {
@@ -201,8 +212,7 @@ class Sizes final : public LstmLibrary, private Session {
       const int64_t start = offset(first_gate, of_bias);
       for (int gate = 1; gate < 4; ++gate) {
         if (offset(first_gate + gate, of_bias) == start + gate * elements) continue;
-        throw LibraryRefusal(
-            "cuDNN does not keep an LSTM's gates side by side; use --lstm-kernel fused");
+        throw Error("cuDNN does not keep an LSTM's gates side by side; use --lstm-kernel fused");
       }
       return start;
     };

@@ -60,8 +60,7 @@ struct DeviceSpec {
   int64_t memory_available = 0;  // its share of the hardware's, which may be more
   int threads = 1;               // of a CPU device
   Precision precision = Precision::kFp32;
-  std::shared_ptr<const LstmLibrary> lstm_library;  // without one, every LSTM is fused
-  bool graphs = false;      // whether training steps are replayed as CUDA graphs
+  std::shared_ptr<const LstmLibrary> lstm_library;  // cuDNN, if a plan may use it
   bool peer_access = true;  // Without it, a GPU's copies pass through the host.
   Speeds speeds;
   int island = 0;  // Devices with fast links to each other, such as NVLink, share this number.
@@ -82,7 +81,8 @@ struct Link {
 struct Cluster {
   int processes = 1;
   int per_host = 1;
-  int process = 0;  // this one
+  int process = 0;     // this one
+  bool muted = false;  // Collectives do nothing, so that a process can try a step by itself.
   Link host_link{.bandwidth = 5e9, .latency = 20e-6};
   Link network{.bandwidth = 10e9, .latency = 30e-6};  // a host's, shared by its processes
 

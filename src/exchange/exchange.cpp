@@ -39,6 +39,11 @@ void record_copies(Program& program, Collective::Kind kind, const std::vector<Te
   }
 }
 
+class MutedCommunicator final : public Communicator {
+ public:
+  void run(const Collective&, Stream&) override {}
+};
+
 }  // namespace
 
 Exchange::Exchange(Route route, std::vector<Device*> devices, const Cluster& cluster)
@@ -50,6 +55,11 @@ Exchange::Exchange(Route route, std::vector<Device*> devices, const Cluster& clu
 void Exchange::open(size_t index) {
   const Stage& stage = route_.stages[index];
   const auto held = static_cast<int>(devices_.size());
+  if (muted()) {
+    for (int i = 0; i < held; ++i)
+      communicators_[{index, i}] = std::make_unique<MutedCommunicator>();
+    return;
+  }
   if (stage.transport == Transport::kNccl) {
     cuda::NcclRanks ranks{.first = first_replica(), .total = stage.size};
     for (const Device* device : devices_) ranks.ordinals.push_back(device->spec().ordinal);

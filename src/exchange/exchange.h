@@ -19,6 +19,7 @@ class Exchange {
   // in the same order. If NCCL cannot be used, they all throw the same Error.
   Exchange(Route route, std::vector<Device*> devices, const Cluster& cluster = {});
 
+  bool muted() const { return cluster_.muted; }
   const Route& route() const { return route_; }
   const std::vector<Device*>& devices() const { return devices_; }
   int first_replica() const { return cluster_.process * static_cast<int>(devices_.size()); }

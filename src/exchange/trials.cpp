@@ -59,7 +59,7 @@ void try_copies(std::vector<DeviceSpec>& specs) {
 }
 
 std::vector<std::span<const float>> record_trial(Program& program, const Exchange& exchange) {
-  if (exchange.all_replicas() == 1) return {};
+  if (exchange.all_replicas() == 1 || exchange.muted()) return {};
   const std::vector<Device*>& devices = exchange.devices();
   std::vector<Tensor> tensors;
   std::vector<float> values(size_t{4} * exchange.all_replicas());

@@ -243,18 +243,18 @@ void Executor::allow_graphs(Backend& backend, int64_t bytes) {
   if (auto capturer = backend.make_capturer()) graphs_.emplace(std::move(capturer), bytes);
 }
 
-void Executor::replay(Schedule& schedule) {
-  if (!graphs_) return launch(schedule);
+bool Executor::replay(Schedule& schedule) {
   bind_addresses(schedule);
-  const Replay* replay = graphs_->find(schedule, [&](const Task& task) -> Stream& {
+  const auto stream_of = [&](const Task& task) -> Stream& {
     return worker_of(*task.device, task.lane).stream();
-  });
+  };
+  const Replay* replay = graphs_ ? graphs_->find(schedule, stream_of) : nullptr;
   if (replay) {
     graphs_->stage_uploads(schedule);
     replayed_ = &schedule;
-    ++replay_count_;
   }
   start(schedule, replay, /*timed=*/false);
+  return replay != nullptr;
 }
 
 Timeline Executor::finish() {

@@ -31,8 +31,8 @@ class Executor {
   // Lets `replay` keep graphs in so many bytes of each device, if the back end has graphs.
   void allow_graphs(Backend& backend, int64_t bytes);
   // As `launch`, for a result of `schedule`, but from graphs once its shape has come before.
-  void replay(Schedule& schedule);
-  int64_t replays() const { return replay_count_; }
+  // Returns whether it is.
+  bool replay(Schedule& schedule);
 
   // Waits for the launched work and throws its first failure. Returns the measured timeline of a
   // timed launch.
@@ -64,7 +64,6 @@ class Executor {
   ScheduleCache schedules_;
   std::optional<ReplayCache> graphs_;
   const Schedule* replayed_ = nullptr;  // while it runs
-  int64_t replay_count_ = 0;
   std::unique_ptr<Launch> launch_;
   std::mutex launch_mutex_;  // against the thread that watches
 };

@@ -87,6 +87,8 @@ class Program {
   TaskTraits traits;      // given to the operations added from now on
   int max_in_flight = 1;  // that may be under way at once: more fill a pipeline, but take memory
   bool defer = false;     // whether deferrable work waits for a gap, which takes memory too
+  bool padded =
+      false;  // whether sizes that follow a batch's ids are rounded up, so that they repeat
 
   std::deque<Task>& tasks() { return tasks_; }
   const std::deque<Task>& tasks() const { return tasks_; }

@@ -52,14 +52,14 @@ int64_t Schedule::workspace_bytes(const Device& device) const {
 }
 
 Schedule ScheduleCache::schedule(Program program) {
-  constexpr size_t kMostTasks = 1 << 17;
+  constexpr size_t kMostTasks = 1 << 17;  // for each device
   const uint64_t key = fingerprint(program);
   const auto known = known_.find(key);
   Schedule schedule = known == known_.end() ? Schedule(std::move(program))
                                             : Schedule(std::move(program), known->second);
   schedule.key = key;
   if (known != known_.end()) return schedule;
-  if (tasks_ > kMostTasks) *this = {};
+  if (tasks_ > kMostTasks * schedule.workspaces.size()) *this = {};
   tasks_ += schedule.order.size();
   known_.emplace(key, schedule);
   return schedule;

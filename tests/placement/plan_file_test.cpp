@@ -36,16 +36,27 @@ TEST(PlanFiles, ARoundTripKeepsEveryField) {
   Problem problem = toy_problem(4);
   SavedPlan saved{toy_plan(), {"cpu:3", "cpu:2", "cpu:1", "cpu:0"}};
   saved.plan.processes = problem.cluster.processes = 3;
-  EXPECT_THAT(plan_to_json(saved), HasSubstr(R"("format_version": 1)"));
   problem.layers[0].units = 2;
   saved.plan.layers["encoder.0"] = {1, 0};
-  EXPECT_THAT(plan_to_json(saved), HasSubstr(R"("format_version": 2)"));
+  saved.kernels = {"4 x a card, bf16", true, false};
   saved.plan.overlap = false;
   saved.speeds = {{1.0 / 3, 2, 3, 4, 5, 6, 7, 8}};
   const SavedPlan loaded = load(plan_to_json(saved), problem);
   EXPECT_EQ(loaded.plan, saved.plan);
   EXPECT_EQ(loaded.devices, saved.devices);
   EXPECT_EQ(loaded.speeds.at(0).flops, 1.0 / 3);
+  EXPECT_EQ(plan_to_json(loaded), plan_to_json(saved));
+  EXPECT_THAT(plan_to_json(saved), HasSubstr(R"("lstm_kernel": "cudnn")"));
+}
+
+TEST(PlanFiles, FormatTwoLoadsWithItsDividedLayers) {
+  Problem problem = toy_problem(4);
+  problem.layers[0].units = 2;
+  Plan expected = toy_plan();
+  expected.layers["encoder.0"] = {1, 0};
+  EXPECT_EQ(
+      load(patched(R"({"format_version": 2, "layers": {"encoder.0": [1, 0]}})"), problem).plan,
+      expected);
 }
 
 TEST(PlanFiles, WithoutASoftmaxBlockGetTheSmallest) {
@@ -60,7 +71,9 @@ TEST(PlanFiles, KeepNcclOnlyOnGpus) {
 
 TEST(PlanFiles, AWrongFieldIsRefusedWithTheReason) {
   const std::vector<std::pair<const char*, const char*>> cases = {
-      {R"({"format_version": 3})", "its format is 3"},
+      {R"({"format_version": 4})", "its format is 4"},
+      {R"({"kernels": {"hardware": "", "lstm_kernel": "fast", "cuda_graphs": true}})",
+       "cudnn or fused"},
       {R"({"layers": {"decoder.1": [0, 1]}})", "only recurrent layers can be divided"},
       {R"({"layers": {"decoder.1": [1, 1]}})", "two shards on device 1"},
       {R"({"speed": 1})", R"(unknown name "speed")"},

@@ -17,6 +17,10 @@ struct cudnnContext {
   cudaStream_t stream = nullptr;
 };
 
+struct cudnnDropoutStruct {
+  bool set = false;
+};
+
 struct cudnnRNNStruct {
   DataType type = DataType::kFloat32;
   int inputs = 0, units = 0;
@@ -53,7 +57,8 @@ Lstm lstm_of(Machine& m, cudnnHandle_t handle, cudnnRNNDescriptor_t rnn,
   m.expect_current(m.get(handle).gpu, "the handle");
   require(m.get(rnn).units > 0, "the RNN's descriptor was never set");
   require(!x || (m.get(x).width == rnn->inputs && x->type == rnn->type), "x does not suit the RNN");
-  return {x ? x->steps : 0, x ? x->batch : 0, rnn->inputs, rnn->units, m.options.swap_cudnn_gates};
+  return {x ? x->steps : 0, x ? x->batch : 0, rnn->inputs, rnn->units,
+          m.options.swap_cudnn_gates && rnn->units >= 32};
 }
 
 // It holds a copy of the weights. It does not grow evenly with the shape, and nothing promises that
@@ -141,9 +146,19 @@ cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) {
     return call(__func__, [&](Machine& m) { m.destroy(&m.get(descriptor)); });                 \
   }
 
+NMT_DESCRIPTOR(Dropout)
 NMT_DESCRIPTOR(RNN)
 NMT_DESCRIPTOR(RNNData)
 NMT_DESCRIPTOR(Tensor)
+
+cudnnStatus_t cudnnSetDropoutDescriptor(cudnnDropoutDescriptor_t dropout, cudnnHandle_t handle,
+                                        float rate, void* states, size_t, unsigned long long) {
+  return call(__func__, [&](Machine& m) {
+    m.expect_current(m.get(handle).gpu, "the handle");
+    require(rate == 0 && !states, "the stand-in drops nothing");
+    m.get(dropout).set = true;
+  });
+}
 
 cudnnStatus_t cudnnSetRNNDescriptor_v8(cudnnRNNDescriptor_t rnn, cudnnRNNAlgo_t algorithm,
                                        cudnnRNNMode_t cell, cudnnRNNBiasMode_t bias,
@@ -156,9 +171,9 @@ cudnnStatus_t cudnnSetRNNDescriptor_v8(cudnnRNNDescriptor_t rnn, cudnnRNNAlgo_t 
     require(algorithm == CUDNN_RNN_ALGO_STANDARD && cell == CUDNN_LSTM &&
                 bias == CUDNN_RNN_SINGLE_INP_BIAS && direction == CUDNN_UNIDIRECTIONAL &&
                 input == CUDNN_LINEAR_INPUT && precision == CUDNN_DATA_FLOAT &&
-                projection == units && layers == 1 && !dropout &&
-                flags == CUDNN_RNN_PADDED_IO_DISABLED,
+                projection == units && layers == 1 && flags == CUDNN_RNN_PADDED_IO_DISABLED,
             "the stand-in has only the plainest LSTM");
+    require(m.get(dropout).set, "the dropout's descriptor was never set");
     m.get(rnn) = {type_of(type), inputs, units};
   });
 }
@@ -276,6 +291,9 @@ const bool kExported = export_functions({NMT_EXPORT(cudnnGetErrorString),
                                          NMT_EXPORT(cudnnCreate),
                                          NMT_EXPORT(cudnnDestroy),
                                          NMT_EXPORT(cudnnSetStream),
+                                         NMT_EXPORT(cudnnCreateDropoutDescriptor),
+                                         NMT_EXPORT(cudnnDestroyDropoutDescriptor),
+                                         NMT_EXPORT(cudnnSetDropoutDescriptor),
                                          NMT_EXPORT(cudnnCreateRNNDescriptor),
                                          NMT_EXPORT(cudnnDestroyRNNDescriptor),
                                          NMT_EXPORT(cudnnCreateRNNDataDescriptor),

@@ -24,8 +24,8 @@ struct Options {
   bool cudnn_for_older_cuda = false;
   bool corrupt_collectives = false;
   int cut_nccl_at = 0;  // the collective, from 1, at which the links to other processes break
-  bool corrupt_peer_copies = false;      // those that use peer access
-  bool swap_cudnn_gates = false;         // as a release with another order of gates would
+  bool corrupt_peer_copies = false;  // those that use peer access
+  bool swap_cudnn_gates = false;  // from 32 units on, as a fault in a kernel for wide layers would
   bool freeze_captured_uploads = false;  // as if their values had been passed to kernels
   // Work on over a mebibyte is checked but not done, and memory is not poisoned. So code that
   // sizes its work for real GPUs can be run too.

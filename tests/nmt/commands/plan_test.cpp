@@ -62,7 +62,7 @@ TEST_F(Planning, AWrongPlanIsRefusedWithTheReason) {
       {"/all_reduce", "ring", "one of copy"},
       {"/layers/attention", {0, 1}, "only recurrent layers can be divided"},
       {"/layers/decoder.0", {1, 1}, "two shards on device 1"},
-      {"/format_version", 3, "its format is 3"}};
+      {"/format_version", 4, "its format is 4"}};
   for (const auto& [place, value, reason] : faults) {
     Json plan = good;
     plan[Json::json_pointer(place)] = value;

@@ -4,6 +4,7 @@
 #include "nmt/engine/devices.h"
 #include "nmt/planning/advice.h"
 #include "nmt/planning/dry_run.h"
+#include "nmt/planning/kernels.h"
 #include "nmt/training/benchmark.h"
 #include "placement/hardware.h"
 #include "src/program/verify.h"
@@ -68,11 +69,13 @@ TEST_P(SeededPlans, TrainingScoringAndSearchStayWithinThePlan) {
 
 // On described GPUs, which have three streams each.
 TEST_P(SeededPlans, NoScheduleHasARaceOrADeadlock) {
-  const auto gpus = with_lstm_kernel(described_devices("4xh100+4xa10", {}), LstmKernel::kAuto);
+  const auto gpus = with_cudnn(described_devices("4xh100+4xa10", {}), LstmKernel::kAuto);
   for (int round = 0; round < 4; ++round) {
     plan = random_plan(draw, workload.model);
     plan.all_reduce = static_cast<AllReduce>(draw.between(0, 4));
     for (const auto& devices : {gpus, first_devices(8)}) {
+      plan.kernels = plain_kernels(workload, devices);
+      plan.kernels.cudnn = devices.front().is_gpu() && round % 2 == 0;
       EXPECT_NO_THROW(
           verify(DryRun(workload, devices, plan, DryRun::Scope::kWholeJob).typical_step()));
     }

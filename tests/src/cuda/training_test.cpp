@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "nmt/decoding/search.h"
+#include "nmt/planning/dry_run.h"
+#include "nmt/planning/kernels.h"
 #include "src/base/errors.h"
 #include "tests/src/cuda/gpus.h"
 #include "tests/support/model_checks.h"
@@ -54,9 +56,12 @@ class GpuTraining : public GpuTest, public ::testing::WithParamInterface<Layout>
     std::vector<DeviceSpec> devices = gpus(plan.devices_used(), precision);
     for (DeviceSpec& device : devices) {
       if (cudnn) device.lstm_library = cuda::open_cudnn(device);
-      device.graphs = graphs;
     }
-    return start_engine(workload(optimizer), plan, devices);
+    Plan with_kernels = plan;
+    with_kernels.kernels = plain_kernels(workload(optimizer), devices);
+    with_kernels.kernels.cudnn = cudnn;
+    with_kernels.kernels.graphs = graphs;
+    return start_engine(workload(optimizer), with_kernels, devices);
   }
 
   // So that a quiet fall-back cannot pass for the real thing.
@@ -116,6 +121,9 @@ class GpuTraining : public GpuTest, public ::testing::WithParamInterface<Layout>
           take_step(engine, batch, {.step = step, .learning_rate = 0.001F * step, .dropout = 0.3F});
       run.losses.push_back(result.loss_sum);
       run.gradient_norms.push_back(result.gradient_norm);
+      if (step > 2) {
+        EXPECT_EQ(result.replayed, graphs) << "step " << step;
+      }
       if (step != 5) continue;
       engine.score(batch);
       search(engine, sources, {.beam_size = 2, .max_output_length = 3});
@@ -130,7 +138,6 @@ class GpuTraining : public GpuTest, public ::testing::WithParamInterface<Layout>
     graphs = true;
     const auto engine = on_gpus(Optimizer::kAdam, precision, cudnn);
     const Trajectory found = train_on_two_shapes(*engine);
-    EXPECT_GE(engine->executor().replays(), 6);
     for (const auto& device : engine->devices())
       EXPECT_LE(device->pool().peak(), engine->placement().peak_bytes[device->index()]);
     if (cudnn) return expect_same_run(found, expected, Optimizer::kAdam);  // It may not repeat.
@@ -298,6 +305,51 @@ TEST_P(GpuTraining, WithLayerShardsMatchesTheCpu) {
                   Optimizer::kSgd);
   expect_to_decode_as_the_cpu();
   if (plan.devices_used() <= 4) expect_replays_to_match(Precision::kFp16, false);
+}
+
+// At this width, and with rows that are aligned, the libraries pick the kernels of real models. The
+// vocabulary is not aligned, so its products have a tail.
+TEST_F(GpuTest, AStepOf256UnitsMatchesTheCpu) {
+  const Workload workload{
+      .model = {.source_vocab_size = 261,
+                .target_vocab_size = 261,
+                .embedding_size = 256,
+                .hidden_size = 256,
+                .encoder_layers = 2,
+                .decoder_layers = 1},
+      .optimizer = Optimizer::kSgd,
+      .typical_batch = {.sentences = 8, .source_length = 3, .target_length = 3}};
+  const auto change_on = [&](const std::vector<DeviceSpec>& devices, bool cudnn) {
+    Plan plan = one_device_plan(workload.model);
+    plan.kernels = plain_kernels(workload, devices);
+    plan.kernels.cudnn = cudnn;
+    Engine engine(dry_run(workload, devices, plan));
+    engine.initialize(1);
+    const Weights before = read_weights(engine);
+    take_step(engine, random_batch(workload.model, workload.typical_batch),
+              {.learning_rate = 4096, .dropout = 0.2F});
+    Weights change = read_weights(engine);
+    for (auto& [name, values] : change)
+      std::ranges::transform(values, before.at(name), values.begin(), std::minus());
+    // At first the attention is flat, and its gradients are mostly rounding.
+    std::erase_if(change, [](const auto& entry) { return entry.first.starts_with("attention"); });
+    return change;
+  };
+  const Weights expected = change_on(first_devices(1), false);
+  const bool has_bf16 = cuda::survey().gpus.back().capability >= 80;
+  for (const Precision precision :
+       {Precision::kFp32, has_bf16 ? Precision::kBf16 : Precision::kFp16}) {
+    std::vector<DeviceSpec> devices = gpus(1, precision);
+    for (const bool cudnn : {false, true}) {
+      if (cudnn && !has_cudnn()) continue;
+      if (cudnn) devices[0].lstm_library = cuda::open_cudnn(devices[0]);
+      for (const auto& [name, change] : change_on(devices, cudnn)) {
+        EXPECT_LT(relative_error(change, expected.at(name)),
+                  precision == Precision::kFp32 ? 1e-4 : 0.03)
+            << name << " in " << name_of(precision) << (cudnn ? " with cuDNN" : "");
+      }
+    }
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "nmt/cli/commands.h"
 #include "src/backends/selection.h"
@@ -85,35 +86,40 @@ TEST_F(GpuCommands, BrokenPeerCopiesAreFoundAndAvoided) {
 TEST_F(GpuCommands, TheDefaultPrecisionIsBf16) {
   EXPECT_EQ(train({"--devices", "cuda:1"}), 0) << log;
   EXPECT_THAT(log, HasSubstr("in bf16 with cuDNN"));
-  EXPECT_GT(stand_in::calls()["cudnnRNNBackwardWeights_v8"], 5) << "the trial makes five";
+  EXPECT_GT(stand_in::calls()["cudnnRNNBackwardWeights_v8"], 10) << "the trial makes ten";
 }
 
 TEST_F(GpuCommands, TheAlternativesAreTimedOnceForARun) {
   timed = true;
   ASSERT_EQ(train({"--devices", "cuda:1"}), 0) << log;
-  EXPECT_THAT(log, testing::AllOf(HasSubstr("ms with cuDNN"), HasSubstr("ms with CUDA graphs")));
-  const std::string choices = folder.read("model/tuning.json");
+  EXPECT_THAT(log, testing::AllOf(HasSubstr("ms with cuDNN and CUDA graphs"),
+                                  HasSubstr("ms with the fused kernels and plain launches")));
+  const auto kernels = [&] {
+    return nlohmann::json::parse(folder.read("model/plan.json")).at("kernels");
+  };
+  const nlohmann::json choices = kernels();
   ASSERT_EQ(train({"--devices", "cuda:2", "--train-steps", "5"}), 0) << log;
   EXPECT_THAT(log, testing::Not(HasSubstr("a step takes")));
-  EXPECT_EQ(folder.read("model/tuning.json"), choices);
+  EXPECT_EQ(kernels(), choices);
   ASSERT_EQ(train({"--devices", "cuda:1-2", "--train-steps", "7"}), 0) << log;
   EXPECT_THAT(log, HasSubstr("a step takes"));
 }
 
 TEST_F(GpuCommands, FaultyGraphsGiveWayToPlainSteps) {
-  const auto expect_plain = [&](const char* reason) {
+  const auto expect_plain = [&](const char* kernel, const char* reason) {
     std::filesystem::remove_all(model);
-    EXPECT_EQ(train({"--devices", "cuda:1-2"}), 0) << log;
+    EXPECT_EQ(train({"--devices", "cuda:1-2", "--lstm-kernel", kernel}), 0) << log;
     EXPECT_THAT(log, testing::AllOf(HasSubstr("without CUDA graphs"), HasSubstr(reason)));
-    EXPECT_THAT(folder.read("model/tuning.json"), HasSubstr(R"("cuda_graphs": "false")"));
+    EXPECT_THAT(folder.read("model/plan.json"), HasSubstr(R"("cuda_graphs": false)"));
   };
   stand_in::reset({.freeze_captured_uploads = true});
-  expect_plain("differ");
+  expect_plain("cudnn", "differ");
+  expect_plain("fused", "differ");
   for (const char* function :
        {"cudaStreamBeginCapture", "cudaGraphInstantiate", "cudaGraphUpload", "cudaGraphLaunch"}) {
     stand_in::reset();
     stand_in::fail_call(function);
-    expect_plain("could not");
+    expect_plain("fused", "could not");
   }
 }
 
@@ -152,7 +158,8 @@ TEST_F(GpuCommands, AContinuedRunIn16BitsIsTheUninterruptedOne) {
 TEST_F(GpuCommands, AFaultyOrMissingCudnnGivesWayToTheFusedKernels) {
   const auto expect_fused = [&](const char* reason) {
     std::filesystem::remove_all(model);
-    EXPECT_EQ(train({"--devices", "cuda:1", "--lstm-kernel", "cudnn"}), 0) << log;
+    EXPECT_EQ(train({"--devices", "cuda:1", "--hidden-size", "32", "--cuda-graphs", "false"}), 0)
+        << log;
     EXPECT_THAT(log, testing::AllOf(HasSubstr("use the fused kernels"), HasSubstr(reason),
                                     testing::Not(HasSubstr("with cuDNN"))));
   };
@@ -166,8 +173,37 @@ TEST_F(GpuCommands, AFaultyOrMissingCudnnGivesWayToTheFusedKernels) {
   stand_in::fail_call("cudnnRNNBackwardData_v8");
   expect_fused("could not run an LSTM");
   stand_in::reset();
-  stand_in::fail_call("cudnnGetRNNTempSpaceSizes", 9);  // after the trial's shapes
+  stand_in::fail_call("cudnnGetRNNTempSpaceSizes", 1);  // at a real shape
   expect_fused("could not size an LSTM");
+}
+
+TEST_F(GpuCommands, TrialsDoNotStartNccl) {
+  timed = true;
+  ASSERT_EQ(train({"--devices", "cuda:1-2", "--replicas", "2"}), 0) << log;
+  EXPECT_THAT(log, testing::AllOf(HasSubstr("ms with cuDNN and CUDA graphs"),
+                                  testing::Not(HasSubstr("warning: the LSTMs"))));
+  EXPECT_EQ(stand_in::calls()["ncclCommInitRank"], 2);
+}
+
+TEST_F(GpuCommands, TheLogSaysWhatShareOfStepsWasReplayed) {
+  // Each epoch is one batch. The first is seen for the first time, and the logged one is timed.
+  ASSERT_EQ(train({"--devices", "cuda:1", "--batch-size", "5", "--train-steps", "10"}), 0) << log;
+  EXPECT_THAT(log, HasSubstr("80% replayed"));
+}
+
+TEST_F(GpuCommands, DecodingTakesOnlyTheGpusThatItNeedsAndNoCudnn) {
+  ASSERT_EQ(train({"--devices", "cuda:1", "--hidden-size", "64"}), 0) << log;
+  const auto translate = [&](const char* limit) {
+    return run({"translate", "--model", model, "--input", text, "--output", folder / "out",
+                "--max-input-length", "5", "--memory-limit", limit});
+  };
+  stand_in::reset({.gpus = 4, .not_chosen = {1, 2, 3}});
+  EXPECT_EQ(translate("64MiB"), 0) << log;
+  EXPECT_EQ(stand_in::calls()["cudnnCreate"], 0);
+  stand_in::reset({.gpus = 4, .not_chosen = {2, 3}});
+  EXPECT_EQ(translate("350KiB"), 0) << log;  // The weights take 426.
+  stand_in::reset({.gpus = 4});
+  EXPECT_EQ(translate("10KiB"), 3) << log;
 }
 
 TEST_F(GpuCommands, WithoutAMemoryLimitTheirSpeedsAreMeasuredFirst) {

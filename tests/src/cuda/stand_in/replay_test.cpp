@@ -2,14 +2,13 @@
 #include <gmock/gmock.h>
 
 #include "nmt/planning/dry_run.h"
-#include "nmt/training/tuning.h"
+#include "nmt/planning/kernels.h"
 #include "src/base/units.h"
 #include "src/program/cost.h"
 #include "tests/src/cuda/gpus.h"
 #include "tests/stand_in/stand_in.h"
 #include "tests/support/messages.h"
 #include "tests/support/model_checks.h"
-#include "tests/support/temp_folder.h"
 
 namespace nmt {
 namespace {
@@ -28,26 +27,27 @@ class Replays : public ::testing::Test {
     const auto doubled = program.download(program.on(*devices[1], values));
     const auto random = program.download(drawn);
     Schedule schedule = executor.schedule(std::move(program));
-    executor.replay(schedule);
+    replays += executor.replay(schedule) ? 1 : 0;
     executor.finish();
     return {doubled.back(), random.back()};
   }
 
   Devices devices = open_devices(gpus(2));
   Executor executor;
+  int replays = 0;
 };
 
 TEST_F(Replays, UploadsAreFreshEachTime) {
   for (const float value : {1.0F, 2.0F, 3.0F, 4.0F}) EXPECT_EQ(run(value).first, 2 * value);
-  EXPECT_EQ(executor.replays(), 3);
+  EXPECT_EQ(replays, 3);
 }
 
 TEST_F(Replays, AScalarThatIsPassedByValueIsNeverFrozen) {
   run(1);
   const float drawn = run(1).second;
-  ASSERT_EQ(executor.replays(), 1);
+  ASSERT_EQ(replays, 1);
   EXPECT_EQ(run(1, /*bound=*/2).second, 2 * drawn);
-  EXPECT_EQ(executor.replays(), 1);
+  EXPECT_EQ(replays, 1);
 }
 
 TEST_F(Replays, NoGraphOutlivesItsWorkspace) {
@@ -63,7 +63,7 @@ TEST_F(Replays, BeyondTheBudgetNewShapesRunPlainly) {
   for (int round = 0; round < 3; ++round) {
     for (const float bound : {1.0F, 2.0F, 3.0F}) EXPECT_EQ(run(bound, bound).first, 2 * bound);
   }
-  EXPECT_EQ(executor.replays(), 4);
+  EXPECT_EQ(replays, 4);
 }
 
 TEST_F(Replays, AFailureInsideACaptureLeavesThePlainPathWorking) {
@@ -71,7 +71,7 @@ TEST_F(Replays, AFailureInsideACaptureLeavesThePlainPathWorking) {
   stand_in::fail_call("cudaLaunchKernel", 1);
   EXPECT_THAT(log_of([&] { EXPECT_EQ(run(2).first, 4); }),
               ::testing::HasSubstr("without CUDA graphs"));
-  EXPECT_EQ(executor.replays(), 0);
+  EXPECT_EQ(replays, 0);
 }
 
 // gnmt's layers and lengths, with few units and words.
@@ -99,8 +99,9 @@ HostCalls count_host_calls(int replicas, int group_size) {
   plan.micro_batches = 1;
   plan.time_chunks = group_size;
   plan.all_reduce = AllReduce::kNccl;
-  std::vector<DeviceSpec> devices = gpus(plan.devices_used(), Precision::kBf16);
-  for (DeviceSpec& device : devices) device.graphs = true;
+  const std::vector<DeviceSpec> devices = gpus(plan.devices_used(), Precision::kBf16);
+  plan.kernels = plain_kernels(workload, devices);
+  plan.kernels.graphs = true;
   Engine engine(dry_run(workload, devices, plan));
   engine.initialize(1);
   std::map<std::string, int> before;
@@ -130,33 +131,12 @@ TEST(HostCalls, AReplayedStepMakesFew) {
 
 TEST(HostCalls, APlainGnmtStepHasAtMost1050Launches) {
   const Workload workload = gnmt_shaped();
-  DryRun run(workload, gpus(1), testing::one_device_plan(workload.model), DryRun::Scope::kQuick);
+  Plan plan = testing::one_device_plan(workload.model);
+  plan.kernels = plain_kernels(workload, gpus(1));
+  DryRun run(workload, gpus(1), plan, DryRun::Scope::kQuick);
   double launches = 0;
   for (const Task& task : run.typical_step().program.tasks()) launches += work_in(task).launches;
   EXPECT_LE(launches, 1050);
-}
-
-TEST(Tuning, TakesTheFasterKernelAndWayToLaunchAndKeepsThem) {
-  const TempFolder folder;
-  std::vector<DeviceSpec> devices = gpus(1);
-  devices[0].lstm_library = cuda::open_cudnn(devices[0]);
-  const auto choose = [&](bool cudnn, bool graphs, const Path& kept = {}) {
-    const auto timer = [=](const Placement& placement) {
-      const DeviceSpec& device = placement.devices[0];
-      return 3.0 - (static_cast<bool>(device.lstm_library) == cudnn) - (device.graphs == graphs);
-    };
-    return place_tuned(gnmt_shaped(), devices, {}, JobConfig(), timer, kept);
-  };
-  for (const bool cudnn : {false, true}) {
-    for (const bool graphs : {false, true}) {
-      const Placement fastest = choose(cudnn, graphs);
-      const Placement kept = choose(!cudnn, !graphs, folder.write("kept", tuning_text(fastest)));
-      for (const Placement& placement : {fastest, kept}) {
-        EXPECT_EQ(static_cast<bool>(placement.devices[0].lstm_library), cudnn);
-        EXPECT_EQ(placement.devices[0].graphs, graphs);
-      }
-    }
-  }
 }
 
 }  // namespace
