@@ -4,7 +4,7 @@ target_include_directories(nmt_text SYSTEM PRIVATE ${PROTOZERO})
 target_link_libraries(nmt_text
   PUBLIC nmt_base ZLIB::ZLIB
   PRIVATE LibArchive::LibArchive nlohmann_json::nlohmann_json pugixml::pugixml
-          ${SENTENCEPIECE_TRAIN} ${SENTENCEPIECE} ${UTF8PROC})
+          ${SENTENCEPIECE_TRAIN} ${SENTENCEPIECE} ${UTF8PROC} ${ZSTD})
 
 # From 0.2.2, SentencePiece returns Abseil's Status.
 find_package(absl QUIET CONFIG)

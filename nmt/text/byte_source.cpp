@@ -3,18 +3,24 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <unistd.h>
+#include <zstd_errors.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cstring>
 #include <system_error>
+#include <utility>
 
 #include "src/base/errors.h"
+#include "src/base/resources.h"
+#include "src/base/units.h"
 
 namespace nmt {
 namespace {
 
 constexpr size_t kChunkBytes = size_t{1} << 16;
+constexpr int64_t kWindowStep = 16 * kMiB;
 constexpr size_t kMagicBytes = 16;           // Enough to recognise every compressor.
 constexpr int kGzipWindow = MAX_WBITS + 16;  // Tells zlib to expect gzip's header.
 constexpr std::array<std::string_view, 3> kTableMagic = {
@@ -23,6 +29,14 @@ constexpr std::array<std::string_view, 3> kTableMagic = {
 bool has_input(const Descriptor& file, int timeout_ms) {
   pollfd request{.fd = file.number(), .events = POLLIN};
   return ::poll(&request, 1, timeout_ms) > 0;
+}
+
+// pzstd starts with a frame that is to be skipped.
+bool is_zstd(std::string_view start) {
+  uint32_t magic = 0;
+  std::memcpy(&magic, start.data(), std::min(start.size(), sizeof magic));
+  return magic == ZSTD_MAGICNUMBER ||
+         (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START;
 }
 
 bool is_archive(std::string_view start, int (*support_format)(archive*)) {
@@ -44,7 +58,7 @@ ByteSource::ByteSource(const Path& path, std::string name)
   if (inflateInit2(&gzip_, kGzipWindow) != Z_OK) throw Error("cannot start zlib");
 }
 
-bool ByteSource::ready() const { return at_end_ || has_input(file_, 0); }
+bool ByteSource::ready() const { return at_end_ || zstd_has_more_ || has_input(file_, 0); }
 
 bool ByteSource::read_input() {
   if (at_end_) return false;  // A terminal reports its end only once.
@@ -64,7 +78,7 @@ bool ByteSource::read_input() {
 }
 
 bool ByteSource::read_some(std::string& bytes) {
-  bool more = format_ == Format::kLibarchive || read_input();
+  bool more = format_ == Format::kLibarchive || zstd_has_more_ || read_input();
   if (format_ == Format::kUnknown) {
     if (more && input_.size() < kMagicBytes && input_.find('\n') == std::string::npos) return true;
     format_ = open_format();
@@ -74,10 +88,13 @@ bool ByteSource::read_some(std::string& bytes) {
     more = read_libarchive(bytes);
   } else if (format_ == Format::kGzip) {
     read_gzip(bytes);
+  } else if (format_ == Format::kZstd) {
+    read_zstd(bytes);
+    more |= zstd_has_more_;
   } else {
     bytes += input_;
   }
-  input_.clear();
+  if (!zstd_has_more_) input_.clear();
   if (bytes.size() == before || std::exchange(has_output_, true)) return more;
   refuse_pointer_file(bytes, name_);
   if (std::ranges::any_of(kTableMagic,
@@ -97,9 +114,12 @@ bool ByteSource::read_some(std::string& bytes) {
 
 ByteSource::Format ByteSource::open_format() {
   if (input_.starts_with("\x1f\x8b")) return Format::kGzip;
+  if (is_zstd(input_)) {
+    open_zstd();
+    return Format::kZstd;
+  }
   archive* reader = archive_.get();
   archive_read_support_filter_xz(reader);
-  archive_read_support_filter_zstd(reader);
   archive_read_support_filter_bzip2(reader);
   archive_read_support_format_raw(reader);
   archive_read_support_format_empty(reader);
@@ -163,6 +183,41 @@ void ByteSource::read_gzip(std::string& bytes) {
     member_ended_ = status == Z_STREAM_END;
     more = gzip_.avail_in > 0 || (gzip_.avail_out == 0 && !member_ended_);
   }
+}
+
+// Uses libzstd, because libarchive takes the large window of `zstd --long` for damage.
+void ByteSource::open_zstd() {
+  zstd_.reset(ZSTD_createDCtx());
+  if (!zstd_) throw std::bad_alloc();
+  ZSTD_DCtx_setParameter(zstd_.get(), ZSTD_d_windowLogMax,
+                         ZSTD_dParam_getBounds(ZSTD_d_windowLogMax).upperBound);
+}
+
+// One chunk at a time, since a chunk of input may hold gigabytes.
+void ByteSource::read_zstd(std::string& bytes) {
+  ZSTD_inBuffer input{input_.data(), input_.size(), 0};
+  bytes.resize(bytes.size() + kChunkBytes);
+  ZSTD_outBuffer output{&bytes[bytes.size() - kChunkBytes], kChunkBytes, 0};
+  const size_t status = ZSTD_decompressStream(zstd_.get(), &output, &input);
+  if (ZSTD_getErrorCode(status) == ZSTD_error_memory_allocation) throw std::bad_alloc();
+  if (ZSTD_isError(status)) refuse(ZSTD_getErrorName(status));
+  bytes.resize(bytes.size() - kChunkBytes + output.pos);
+  input_.erase(0, input.pos);
+  if (input.pos + output.pos > 0) member_ended_ = status == 0;
+  zstd_has_more_ = !input_.empty() || output.pos == output.size;
+  if (at_end_ && !zstd_has_more_ && !member_ended_) refuse(nullptr);
+  zstd_bytes_ += static_cast<int64_t>(output.pos);
+  if (std::cmp_less(zstd_bytes_ % kWindowStep, output.pos)) check_window_fits();
+}
+
+// A window takes memory only as it fills, and a small file never fills it.
+void ByteSource::check_window_fits() const {
+  const auto window = static_cast<int64_t>(ZSTD_sizeof_DCtx(zstd_.get()));
+  if (zstd_bytes_ >= window || resources().free_memory > 3 * kWindowStep) return;
+  throw OutOfMemory(
+      "{} has a zstd window of {}, more than the free memory; allow more, or unpack it elsewhere "
+      "with `zstd -d --long=31`",
+      name_, format_bytes(window));
 }
 
 void ByteSource::refuse(const char* reason) const {

@@ -3,6 +3,7 @@
 
 #include <archive.h>
 #include <zlib.h>
+#include <zstd.h>
 
 #include <memory>
 #include <string>
@@ -21,16 +22,19 @@ class ByteSource {
 
   // Appends some bytes, possibly none. False at the end. Refuses tar, zip and damaged files.
   bool read_some(std::string& bytes);
-  // Whether input has arrived. With xz, zstd and bzip2, read_some() may still wait for a block.
+  // Whether input has arrived. With xz and bzip2, read_some() may still wait for a block.
   [[nodiscard]] bool ready() const;
 
  private:
-  enum class Format { kUnknown, kPlain, kGzip, kLibarchive };
+  enum class Format { kUnknown, kPlain, kGzip, kZstd, kLibarchive };
 
   bool read_input();
   Format open_format();
   static la_ssize_t supply(archive* reader, void* source, const void** block);
   void read_gzip(std::string& bytes);
+  void open_zstd();
+  void check_window_fits() const;
+  void read_zstd(std::string& bytes);
   bool read_libarchive(std::string& bytes);
   [[noreturn]] void refuse(const char* reason) const;
 
@@ -44,8 +48,11 @@ class ByteSource {
   Format format_ = Format::kUnknown;
   std::unique_ptr<archive, decltype(&archive_read_free)> archive_;
   z_stream gzip_{};
-  bool member_ended_ = false;
+  bool member_ended_ = false;  // Or zstd's frame.
   bool in_padding_ = false;
+  std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> zstd_{nullptr, ZSTD_freeDCtx};
+  bool zstd_has_more_ = false;  // Without further input.
+  int64_t zstd_bytes_ = 0;      // Decompressed so far.
 };
 
 }  // namespace nmt

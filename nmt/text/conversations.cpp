@@ -145,9 +145,11 @@ void read_parlai(LineReader& reader, const std::function<void(Conversation)>& vi
   if (!transcript.empty()) visit(transcript.take());
 }
 
-void read_line(std::string_view line, const std::function<void(Conversation)>& visit) {
+void read_line(LineReader& reader, std::string_view line,
+               const std::function<void(Conversation)>& visit) {
   const bool bracketed = line.starts_with('[') || line.starts_with('{');
-  if (is_blank(line) || (has_turn_marks(line) && !(bracketed && Json::accept(line)))) {
+  if (is_blank(line) ||
+      (has_turn_marks(line) && !(bracketed && !line_value(line).is_discarded()))) {
     Conversation turns;
     for (std::string& text : split_at_marks(line)) turns.push_back({std::move(text)});
     return visit(std::move(turns));
@@ -159,7 +161,8 @@ void read_line(std::string_view line, const std::function<void(Conversation)>& v
   const auto is_conversation = [](const Json& json) {
     return json.is_array() || list_of_turns(json) != nullptr;
   };
-  read_json_line(line, is_conversation, [&](const Json& record) { visit(from_json(record)); });
+  read_json_line(reader, line, is_conversation,
+                 [&](const Json& record) { visit(from_json(record)); });
 }
 
 }  // namespace
@@ -176,7 +179,7 @@ void read_conversations(LineReader& reader, std::string_view role,
         [&] { read_json_document(reader, [&](const Json& record) { visit(from_json(record)); }); });
   }
   for (std::string line; reader.next(line);)
-    reader.placing_errors([&] { read_line(trim(line), visit); });
+    reader.placing_errors([&] { read_line(reader, trim(line), visit); });
 }
 
 bool is_parlai(std::string_view line) {

@@ -73,7 +73,8 @@ std::string describe(Format format, std::string_view line, std::string_view role
 Format format_of(LineReader& reader) {
   const std::string_view line = trim(reader.first_line());
   Format format = Format::kPlain;
-  if (line.starts_with('<') && line.ends_with('>')) format = markup_format(line);
+  if (line.starts_with('<') && (line.ends_with('>') || line.size() > kMaxLineBytes))
+    format = markup_format(line);
   if (line.starts_with('[') || line.starts_with('{')) format = json_format(line);
   if (line.size() > kMaxLineBytes && format != Format::kTestSet) {
     if (line.starts_with('[')) return Format::kOtherJson;

@@ -7,6 +7,7 @@
 #include <istream>
 #include <nlohmann/json.hpp>
 
+#include "nmt/text/strict_json.h"
 #include "nmt/text/unicode.h"
 #include "src/base/errors.h"
 
@@ -16,21 +17,41 @@ namespace {
 constexpr size_t kFieldsShown = 12;
 constexpr int kFieldDepthShown = 4;
 
-class LineBuffer : public std::streambuf {
+constexpr const char* kHalfPair =
+    "half of a surrogate pair is read as U+FFFD, here and wherever else a string has one";
+
+// A document's text, for the parser.
+class DocumentBuffer : public std::streambuf {
  public:
-  explicit LineBuffer(LineReader& reader) : reader_(reader) {}
+  explicit DocumentBuffer(LineReader& reader) : reader_(reader) {}
+
+  void end_record() { record_bytes_ = 0; }
 
  private:
   int_type underflow() override {
-    if (!reader_.next(line_)) return traits_type::eof();
-    line_ = without_nuls(line_) + '\n';
-    setg(line_.data(), line_.data(), line_.data() + line_.size());
-    return traits_type::to_int_type(line_.front());
+    if (record_bytes_ > kMaxRecordBytes) {
+      throw InputError(
+          "a record is longer than the limit of {} bytes; the file must be an array of records, "
+          "or have one on each line",
+          kMaxRecordBytes);
+    }
+    do {
+      if (!reader_.next_part(part_)) return traits_type::eof();
+      part_ = strict_.convert(part_);
+    } while (part_.empty());
+    if (strict_.found_half_pair()) reader_.warn_once(kHalfPair);
+    record_bytes_ += part_.size();
+    setg(part_.data(), part_.data(), part_.data() + part_.size());
+    return traits_type::to_int_type(part_.front());
   }
 
   LineReader& reader_;
-  std::string line_;
+  StrictJson strict_;
+  std::string part_;
+  size_t record_bytes_ = 0;  // Of the parts since the last record's.
 };
+
+std::string with_line_end(std::string_view line) { return std::string(line) + '\n'; }
 
 // Without the library's number and position.
 std::string_view reason_of(const Json::exception& error) {
@@ -72,8 +93,13 @@ void list_fields(const Json& value, const std::string& path, int depth,
 
 }  // namespace
 
+Json line_value(std::string_view line) {
+  return Json::parse(StrictJson().convert(with_line_end(line.substr(0, kMaxLineBytes))), nullptr,
+                     /*allow_exceptions=*/false);
+}
+
 Json first_record(std::string_view line) {
-  Json json = Json::parse(line.substr(0, kMaxLineBytes), nullptr, /*allow_exceptions=*/false);
+  Json json = line_value(line);
   return json.is_array() && !json.empty() && json[0].is_object() ? std::move(json[0])
                                                                  : std::move(json);
 }
@@ -82,18 +108,28 @@ bool starts_json_document(std::string_view line) {
   line = trim(line);
   if (line.size() > kMaxLineBytes) return line.starts_with('[');
   if (!line.starts_with('[') && !line.starts_with('{')) return false;
+  const std::string json = StrictJson().convert(with_line_end(line));
   try {
-    std::ignore = Json::parse(line);
+    std::ignore = Json::parse(json);
   } catch (const Json::parse_error& error) {
-    return error.byte > line.size();  // It is right as far as it goes.
+    return error.byte > json.size();  // It is right as far as it goes.
   } catch (const Json::exception&) {
     return false;
   }
   return false;
 }
 
+bool continues_array(std::string_view line) {
+  const std::string both = '[' + std::string(trim(line));
+  const bool is_record =
+      both.find_first_of("\"[]{", 1) == 1 || both.starts_with("[null") || both.starts_with("[NaN");
+  if (both.starts_with("[{\"")) return true;  // If it is broken, the parser says how.
+  return is_record && (starts_json_document(both) || line_value(both).is_array());
+}
+
 void read_json_document(LineReader& reader, const RecordVisitor& visit) {
   using enum Json::parse_event_t;
+  DocumentBuffer buffer(reader);
   int record_depth = 0;
   int values = 0;
   const auto take = [&](int depth, Json::parse_event_t event, Json& parsed) {
@@ -108,9 +144,9 @@ void read_json_document(LineReader& reader, const RecordVisitor& visit) {
     if (depth != record_depth || event == object_start || event == array_start) return true;
     visit(parsed);
     values = 0;
+    buffer.end_record();
     return false;
   };
-  LineBuffer buffer(reader);
   std::istream stream(&buffer);
   try {
     std::ignore = Json::parse(stream, take);
@@ -122,15 +158,17 @@ void read_json_document(LineReader& reader, const RecordVisitor& visit) {
   }
 }
 
-void read_json_line(std::string_view line, bool (*is_record)(const Json&),
+void read_json_line(LineReader& reader, std::string_view line, bool (*is_record)(const Json&),
                     const RecordVisitor& visit) {
+  StrictJson strict;
   Json json;
   try {
     // Nothing recurses, so the line's length is the only limit needed.
-    json = Json::parse(without_nuls(line));
+    json = Json::parse(strict.convert(with_line_end(line)));
   } catch (const Json::exception& error) {
     throw InputError("each line must be one whole JSON value, but: {:.200}", reason_of(error));
   }
+  if (strict.found_half_pair()) reader.warn_once(kHalfPair);
   if (!json.is_array() || json.empty() || !is_record(json[0])) return visit(json);
   for (const Json& record : json) visit(record);
 }
@@ -154,7 +192,7 @@ bool read_records(LineReader& reader, const RecordVisitor& visit) {
   if (!reader.next(line)) return false;
   if (is_blank(line)) return true;
   const auto is_record = [](const Json& json) { return json.is_structured(); };
-  reader.placing_errors([&] { read_json_line(line, is_record, visit); });
+  reader.placing_errors([&] { read_json_line(reader, line, is_record, visit); });
   return true;
 }
 

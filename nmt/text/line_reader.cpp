@@ -18,6 +18,7 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr int64_t kMaxBadLines = 100;
+constexpr size_t kPartBytes = 2 * kMaxLineBytes;  // The least, so a part is no ordinary line.
 constexpr size_t kMaxLinesAhead = 100;
 constexpr int kMaxUtf16Lines = 2;  // In a row. Scraped text has stray NUL bytes.
 
@@ -64,18 +65,18 @@ LineReader::LineReader(const Path& path, Options options) : options_(std::move(o
 
 LineReader::~LineReader() = default;
 
-size_t LineReader::line_limit() const {
-  if (!options_.documents || lines_ > 0) return kMaxLineBytes;
+bool LineReader::in_document() const {
+  if (!options_.documents || lines_ > 0) return false;
   // A byte-order mark may come first.
-  const bool opens =
-      std::string_view(buffer_).substr(0, 4).find_first_of("[{<") != std::string_view::npos;
-  return opens ? kMaxDocumentBytes : kMaxLineBytes;
+  return mid_line_ ||
+         std::string_view(buffer_).substr(0, 4).find_first_of("[{<") != std::string_view::npos;
 }
 
 // Whether the buffer holds all that next() needs. A line that is too long needs no end.
 bool LineReader::find_line_end() {
   end_ = std::min(buffer_.find('\n', end_), buffer_.size());
-  return end_ < buffer_.size() || exhausted_ || end_ - start_ > line_limit();
+  return end_ < buffer_.size() || exhausted_ ||
+         end_ - start_ > (in_document() ? kPartBytes : kMaxLineBytes);
 }
 
 void LineReader::read_more() {
@@ -110,16 +111,32 @@ bool LineReader::has_line() {
   return true;
 }
 
-std::string_view LineReader::first_line() {
-  const auto wants_more = [&] {
-    return ahead_.empty() ||
-           (is_blank(ahead_.back()) && ahead_.size() < kMaxLinesAhead && has_line());
-  };
-  for (std::string line; wants_more() && read_line(line);) ahead_.push_back(std::move(line));
-  return ahead_.empty() ? std::string_view() : ahead_.back();
+std::string_view LineReader::look_ahead(int skipped, bool wait) {
+  for (size_t i = 0; i < kMaxLinesAhead; ++i) {
+    if (i == ahead_.size()) {
+      std::string line;
+      if (mid_line_ || !(i == 0 || wait || has_line()) || !read_line(line)) break;
+      ahead_.push_back(std::move(line));
+    }
+    if (!is_blank(ahead_[i]) && skipped-- == 0) return ahead_[i];
+  }
+  return {};
 }
 
-bool LineReader::next(std::string& line) try {
+bool LineReader::next(std::string& line) {
+  const bool found = take(line);
+  failed_ |= mid_line_;
+  if (mid_line_) refuse_long_line();
+  return found;
+}
+
+bool LineReader::next_part(std::string& text) {
+  if (!take(text)) return false;
+  if (!mid_line_) text += '\n';
+  return true;
+}
+
+bool LineReader::take(std::string& line) try {
   if (ahead_.empty()) return read_line(line);
   line = std::move(ahead_.front());
   ahead_.pop_front();
@@ -132,33 +149,41 @@ bool LineReader::next(std::string& line) try {
 bool LineReader::read_line(std::string& line) {
   while (!find_line_end()) read_more();
   const bool ends_in_lf = end_ < buffer_.size();
+  const bool may_be_long = in_document();
+  const bool goes_on = may_be_long && !ends_in_lf && !exhausted_;
+  if (goes_on) {  // The last character may be incomplete, so it starts the next part.
+    const size_t earliest = end_ - 4;
+    while (--end_ > earliest && (buffer_[end_] & 0xc0) == 0x80) continue;
+  }
   line.assign(buffer_, start_, end_ - start_);
   start_ = end_ = end_ + (ends_in_lf ? 1 : 0);
 
   const int64_t nuls = line.find('\0') == std::string::npos ? 0 : std::ranges::count(line, '\0');
-  // UTF-16 is refused at once: in a short or appended text, it makes too few bad lines.
-  const bool utf16_space = nuls > 0 && line.find("\0 \0"sv) != std::string::npos;
-  utf16_lines_in_a_row_ = utf16_space ? utf16_lines_in_a_row_ + 1 : 0;
-  if (utf16_lines_in_a_row_ > kMaxUtf16Lines) refuse_encoding(lines_ + 1 - kMaxUtf16Lines);
-  if (lines_ == 0) {
-    const bool utf16_mark = line.starts_with("\xff\xfe") || line.starts_with("\xfe\xff");
-    if (utf16_mark || nuls * 3 > std::ssize(line)) refuse_encoding(1);
-    const size_t parts = split_words(line, "\r").size();
-    if (!ends_in_lf && parts > 1) refuse_cr_line_ends(name());
-    first_line_has_crs_ = parts > 2;
-  }
-  if (line.size() > line_limit()) {
-    throw InputError("{}:{}: the line is longer than the limit of {} bytes", name(), lines_ + 1,
-                     line_limit());
-  }
+  if (!mid_line_) check_utf16_and_crs(line, nuls, ends_in_lf);
+  if (line.size() > kMaxLineBytes && !may_be_long) refuse_long_line();
   if (nuls > 0 || !is_ascii(line)) repair(line, nuls);
+  const bool went_on = std::exchange(mid_line_, goes_on);
+  if (goes_on) return true;
   while (line.ends_with('\r')) line.pop_back();
-  if (!ends_in_lf && line.empty()) {
+  if (!ends_in_lf && line.empty() && !went_on) {
     finish();
     return false;
   }
   ++lines_;
   return true;
+}
+
+// UTF-16 is refused at once: in a short or appended text, it makes too few bad lines.
+void LineReader::check_utf16_and_crs(const std::string& line, int64_t nuls, bool ends_in_lf) {
+  const bool utf16_space = nuls > 0 && line.find("\0 \0"sv) != std::string::npos;
+  utf16_lines_in_a_row_ = utf16_space ? utf16_lines_in_a_row_ + 1 : 0;
+  if (utf16_lines_in_a_row_ > kMaxUtf16Lines) refuse_encoding(lines_ + 1 - kMaxUtf16Lines);
+  if (lines_ > 0) return;
+  const bool utf16_mark = line.starts_with("\xff\xfe") || line.starts_with("\xfe\xff");
+  if (utf16_mark || nuls * 3 > std::ssize(line)) refuse_encoding(1);
+  const size_t parts = split_words(line, "\r").size();
+  if (!ends_in_lf && parts > 1) refuse_cr_line_ends(name());
+  first_line_has_crs_ = parts > 2;
 }
 
 // NUL stays in the line; normalize() makes it a space.
@@ -200,6 +225,16 @@ void LineReader::refuse_encoding(int64_t line) const {
       name(), line, iconv_ ? options_.encoding : "UTF-8");
 }
 
+void LineReader::refuse_long_line() const {
+  throw InputError("{}:{}: the line is longer than the limit of {} bytes", name(), lines_ + 1,
+                   kMaxLineBytes);
+}
+
+void LineReader::warn_once(std::string_view message) {
+  if (!options_.quiet && !std::exchange(warned_, true))
+    warn("{}:{}: {}", name(), line_number(), message);
+}
+
 void LineReader::finish() {
   if (std::exchange(finished_, true)) return;
   // An editor may have added one LF at the very end.
@@ -215,14 +250,14 @@ std::string display_name(const Path& path) {
 }
 
 std::string read_text(LineReader& reader, size_t max_bytes) {
-  std::string text;
-  for (std::string line; reader.next(line);) {
-    text += line + '\n';
-    if (text.size() > max_bytes) {
+  std::deque<char> text;  // A string would need twice the room as it grows.
+  for (std::string part; reader.next_part(part);) {
+    if (text.size() + part.size() > max_bytes) {
       throw InputError("{} is larger than the limit of {} bytes", reader.name(), max_bytes);
     }
+    text.insert(text.end(), part.begin(), part.end());
   }
-  return text;
+  return {text.begin(), text.end()};
 }
 
 }  // namespace nmt

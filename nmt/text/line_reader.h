@@ -14,7 +14,7 @@
 namespace nmt {
 
 constexpr size_t kMaxLineBytes = size_t{1} << 20;
-constexpr size_t kMaxDocumentBytes = size_t{512} << 20;  // Of JSON or XML that is held whole.
+constexpr size_t kMaxDocumentBytes = size_t{512} << 20;  // Of a file that is held whole.
 
 class ByteSource;
 
@@ -37,11 +37,18 @@ class LineReader {
 
   // False at the end, with `line` empty. Never waits for input beyond the line that it returns.
   bool next(std::string& line);
+  // As next(), but with the LF, and a document on one long line comes in parts.
+  bool next_part(std::string& text);
   // Whether next() would return without waiting.
   bool ready();
   // Before any next(), which still returns it: the first line that is not blank, unless that would
-  // mean waiting after one that is.
-  std::string_view first_line();
+  // mean waiting after one that is. Of a document on one line, over kMaxLineBytes or all.
+  std::string_view first_line() { return look_ahead(0, /*wait=*/false); }
+  // The next such line. Empty if there is none, or none yet.
+  std::string_view second_line(bool wait) { return look_ahead(1, wait); }
+
+  // Warns of the last line, unless it has done so before.
+  void warn_once(std::string_view message);
 
   // Puts the file's name and the last line's number before any InputError of a parser.
   void placing_errors(const auto& parse) {
@@ -56,18 +63,24 @@ class LineReader {
   [[nodiscard]] const std::string& name() const { return options_.name; }
   [[nodiscard]] bool quiet() const { return options_.quiet; }
   // Of the last line that next() returned, from 1.
-  [[nodiscard]] int64_t line_number() const { return lines_ - std::ssize(ahead_); }
+  [[nodiscard]] int64_t line_number() const {
+    return lines_ + (mid_line_ ? 1 : 0) - std::ssize(ahead_);
+  }
 
  private:
+  std::string_view look_ahead(int skipped, bool wait);
+  bool take(std::string& line);
   bool read_line(std::string& line);
+  void check_utf16_and_crs(const std::string& line, int64_t nuls, bool ends_in_lf);
   bool has_line();
-  [[nodiscard]] size_t line_limit() const;
+  [[nodiscard]] bool in_document() const;
   bool find_line_end();
   void read_more();
   void convert();
   void repair(std::string& line, int64_t nuls);
   void check_bad_lines() const;
   [[noreturn]] void refuse_encoding(int64_t line) const;
+  [[noreturn]] void refuse_long_line() const;
   void finish();
 
   Options options_;
@@ -76,9 +89,11 @@ class LineReader {
   size_t code_unit_ = 1;                                           // bytes
   std::string unconverted_;
   std::string buffer_;
-  std::deque<std::string> ahead_;  // Read by first_line().
+  std::deque<std::string> ahead_;  // Read by look_ahead().
   size_t start_ = 0;               // Of the next line, in `buffer_`.
   size_t end_ = 0;                 // No LF lies in [start_, end_).
+  bool mid_line_ = false;          // What was read last is a part, and its line goes on.
+  bool warned_ = false;
   bool exhausted_ = false;
   bool finished_ = false;
   bool failed_ = false;

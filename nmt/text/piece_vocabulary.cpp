@@ -1,8 +1,10 @@
 // Vocabularies of SentencePiece subwords.
+#include <malloc.h>
 #include <sentencepiece_processor.h>
 #include <sentencepiece_trainer.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
 #include <unordered_map>
 
 #include "nmt/text/piece_rules.h"
@@ -11,13 +13,20 @@
 #include "src/base/errors.h"
 #include "src/base/log.h"
 #include "src/base/random.h"
+#include "src/base/units.h"
 
 namespace nmt {
 namespace {
 
 constexpr size_t kMaxModelBytes = size_t{256} << 20;
-constexpr uint64_t kSampleBytes = 12'000'000;  // Learning takes about 30 times this in memory.
-constexpr size_t kMaxSampleLineBytes = 4'000;  // SentencePiece skips much longer lines.
+constexpr uint64_t kSampleBytes = 12'000'000;
+constexpr uint64_t kLeastSampleBytes = 100'000;
+// Learning takes this, and so many bytes for each of the sample's.
+constexpr int64_t kLearningBytes = 24 * kMiB;
+constexpr int64_t kLearningFactor = 32;
+constexpr size_t kMaxSampleLineBytes = 4'000;  // Before NFKC, which may make 11 bytes of one.
+// The trainer's own sign for an unknown character. It skips each sentence that has one.
+constexpr std::string_view kTrainersUnknown = "\u2585";
 // Sums are rounded differently for each number of threads, so the number is fixed.
 constexpr int kLearningThreads = 4;
 
@@ -88,16 +97,36 @@ std::string break_up_specials(std::string sentence) {
   return sentence;
 }
 
-// About kSampleBytes of sentences from all over the text, and the first that has each character.
-std::vector<std::string> draw_sample(const TrainingText& text, Normalization form) {
+// Halved until learning fits, so that a little more or less memory changes no vocabulary.
+uint64_t sample_size(const TrainingText& text, int64_t memory) {
+  uint64_t size = kSampleBytes;
+  const auto fits = [&] {
+    return std::cmp_less(kLearningBytes + kLearningFactor * std::min(size, text.bytes), memory);
+  };
+  while (!fits() && size > kLeastSampleBytes) size /= 2;
+  if (!fits()) {
+    throw OutOfMemory(
+        "{} of free memory is too little to learn subwords; allow more, or give "
+        "--sentencepiece-model",
+        format_bytes(memory));
+  }
+  if (size < kSampleBytes) {
+    inform("note: only {} of memory is free, so subwords are learnt from {} of the text",
+           format_bytes(memory), format_bytes(static_cast<int64_t>(size)));
+  }
+  return size;
+}
+
+// About `size` bytes of sentences from all over the text, and the first that has each character.
+std::vector<std::string> draw_sample(const TrainingText& text, Normalization form, uint64_t size) {
   std::vector<std::string> sample;
   std::vector<uint8_t> seen(kBrokenByte + 1);
   uint64_t index = 0;
   uint64_t bytes = 0;
   const auto consider = [&](std::string_view sentence) {
-    const bool drawn = derive_key(0, index++) % std::max<uint64_t>(text.bytes, 1) < kSampleBytes;
+    const bool drawn = derive_key(0, index++) % std::max<uint64_t>(text.bytes, 1) < size;
     // A long line is taken in parts, each ending on a character.
-    while (!sentence.empty() && bytes < kSampleBytes + kSampleBytes / 4) {
+    while (!sentence.empty() && bytes < size + size / 4) {
       const std::string_view whole = sentence;
       bool wanted = drawn;
       while (!sentence.empty() && whole.size() - sentence.size() < kMaxSampleLineBytes) {
@@ -146,6 +175,22 @@ void limit_characters(std::vector<std::string>& sample, int max_size, size_t res
   }
 }
 
+// Returns whether the sample had that sign.
+bool blank_out_trainers_unknown(std::vector<std::string>& sample) {
+  bool found = false;
+  for (std::string& sentence : sample) {
+    found |= sentence.find(kTrainersUnknown) != std::string::npos;
+    boost::replace_all(sentence, kTrainersUnknown, " ");
+  }
+  return found;
+}
+
+// Without any, the trainer would end the process.
+bool has_characters(const std::string& sentence) {
+  return boost::replace_all_copy(sentence, kPieceMarker, " ").find_first_not_of(' ') !=
+         std::string::npos;
+}
+
 class SampleIterator : public sentencepiece::SentenceIterator {
  public:
   explicit SampleIterator(std::vector<std::string> sample) : sample_(std::move(sample)) {}
@@ -172,9 +217,17 @@ SharedVocabulary load_pieces(const Path& model) {
 }
 
 SharedVocabulary learn_pieces(const TrainingText& text, Normalization form, int max_size,
-                              const std::vector<std::string>& reserved) {
-  std::vector<std::string> sample = draw_sample(text, form);
+                              std::vector<std::string> reserved, int64_t memory) {
+  std::vector<std::string> sample = draw_sample(text, form, sample_size(text, memory));
   limit_characters(sample, max_size, reserved.size());
+  if (blank_out_trainers_unknown(sample) && std::ranges::count(reserved, kTrainersUnknown) == 0)
+    reserved.emplace_back(kTrainersUnknown);
+  if (std::ranges::none_of(sample, has_characters)) {
+    throw InputError(
+        "the training text has only spaces and SentencePiece's own signs, {} and {}, so there are "
+        "no subwords to learn; check the files, or give --tokenizer whitespace",
+        kPieceMarker, kTrainersUnknown);
+  }
   inform("Learning up to {} subwords from {} sentences", max_size, sample.size());
 
   std::unordered_map<std::string, std::string> options = {
@@ -183,6 +236,7 @@ SharedVocabulary learn_pieces(const TrainingText& text, Normalization form, int 
       {"hard_vocab_limit", "false"},
       {"character_coverage", "1"},
       {"normalization_rule_name", "identity"},
+      {"max_sentence_length", std::to_string(16 * kMaxSampleLineBytes)},
       {"pad_id", std::to_string(kPadId)},
       {"unk_id", std::to_string(kUnknownId)},
       {"bos_id", std::to_string(kStartId)},
@@ -197,6 +251,7 @@ SharedVocabulary learn_pieces(const TrainingText& text, Normalization form, int 
   SampleIterator sentences(std::move(sample));
   std::string model;
   const auto status = sentencepiece::SentencePieceTrainer::Train(options, &sentences, &model);
+  malloc_trim(0);  // Or else the heap keeps much of what learning took.
   if (!status.ok()) {
     throw InputError("cannot learn subwords from the training text: {}", status.ToString());
   }

@@ -30,8 +30,8 @@ std::string usual_field(const Json& record, Content content) {
 SentenceReader::SentenceReader(const Path& path, Options options)
     : options_(std::move(options)), lines_(path, with_documents(options_.lines)) {}
 
-// Decided at the first use, since it waits for a line.
-SentenceReader::Unit SentenceReader::unit() {
+// Decided at the first use, since it waits for a line and, with `wait`, for the one after a "[".
+SentenceReader::Unit SentenceReader::unit(bool wait) {
   if (unit_) return *unit_;
   using enum Format;
   const Format format = format_of(lines_);
@@ -39,7 +39,12 @@ SentenceReader::Unit SentenceReader::unit() {
   const bool json = format == kJsonPairs || format == kJsonConversations || format == kOtherJson;
   if (json && options_.field.empty())
     options_.field = usual_field(first_record(first), options_.content);
-  if (first == "[" || (json && first.size() > kMaxLineBytes) ||
+  if (first == "[" && options_.field.empty()) {
+    const std::string_view second = lines_.second_line(wait);
+    may_be_array_ = second.empty();
+    return unit_.emplace(continues_array(second) ? Unit::kRecord : Unit::kLine);
+  }
+  if ((json && first.size() > kMaxLineBytes) ||
       (!options_.field.empty() && (json || starts_json_document(first))))
     return unit_.emplace(Unit::kRecord);
   if (format == kTestSet) return unit_.emplace(Unit::kSegment);
@@ -48,13 +53,24 @@ SentenceReader::Unit SentenceReader::unit() {
   return unit_.emplace(Unit::kLine);
 }
 
+void SentenceReader::refuse_late_array(std::string_view line) {
+  if (is_blank(line) || !std::exchange(bracket_taken_, true)) return;
+  may_be_array_ = false;
+  if (!continues_array(line)) return;
+  throw InputError(
+      "{} is a JSON array, but its \"[\" came alone and was taken for a sentence; save it as a "
+      "file, or send a sentence on each line, as `jq -r '.[]'` does",
+      name());
+}
+
 bool SentenceReader::next(std::string& sentence) {
-  if (unit() == Unit::kLine) {
+  if (unit(/*wait=*/false) == Unit::kLine) {
     const bool found = lines_.next(sentence);
+    if (may_be_array_) refuse_late_array(sentence);
     count_ += found ? 1 : 0;
     return found;
   }
-  if (unit() == Unit::kSegment && test_set_.ids.empty()) {
+  if (unit_ == Unit::kSegment && test_set_.ids.empty()) {
     test_set_ = read_all();
     pending_.assign(test_set_.lines.begin(), test_set_.lines.end());
   }
@@ -73,7 +89,7 @@ bool SentenceReader::next(std::string& sentence) {
 }
 
 std::vector<Sentences> SentenceReader::read_versions() {
-  if (unit() != Unit::kSegment) {
+  if (unit(/*wait=*/true) != Unit::kSegment) {
     std::vector<Sentences> all = {{.name = name()}};
     for (std::string sentence; next(sentence);) all[0].lines.push_back(sentence);
     return all;

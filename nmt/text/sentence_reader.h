@@ -24,7 +24,7 @@ class SentenceReader {
   SentenceReader(const Path& path, Options options);
 
   // Refuses a file of another format now, rather than at the first read. It waits for a line.
-  void check_format() { unit(); }
+  void check_format() { unit(/*wait=*/false); }
 
   // As LineReader's. Plain lines and JSON Lines are read as they arrive.
   bool next(std::string& sentence);
@@ -42,11 +42,14 @@ class SentenceReader {
  private:
   enum class Unit : uint8_t { kLine, kRecord, kSegment };
 
-  Unit unit();
+  Unit unit(bool wait);
+  void refuse_late_array(std::string_view line);
 
   Options options_;
   LineReader lines_;
   std::optional<Unit> unit_;
+  bool may_be_array_ = false;  // A "[" came alone, and is taken for a sentence.
+  bool bracket_taken_ = false;
   std::deque<std::string> pending_;
   Sentences test_set_;
   int64_t count_ = 0;

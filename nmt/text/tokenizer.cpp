@@ -7,6 +7,7 @@
 #include "src/base/checksum.h"
 #include "src/base/errors.h"
 #include "src/base/log.h"
+#include "src/base/resources.h"
 
 namespace nmt {
 namespace {
@@ -66,8 +67,9 @@ SharedVocabulary create_pieces(const TokenizerOptions& options, const TrainingTe
     return given;
   }
   const int max_size = options.vocab_size.value_or(kDefaultPieces);
-  SharedVocabulary learnt = learn_pieces(text, options.settings.normalization, max_size,
-                                         reserved_tokens(options, max_size));
+  SharedVocabulary learnt =
+      learn_pieces(text, options.settings.normalization, max_size,
+                   reserved_tokens(options, max_size), resources().free_memory);
   if (learnt->size() < max_size) {
     inform("The text is too small for --vocab-size {}; the vocabulary has {} subwords", max_size,
            learnt->size());

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
-#include <memory>
 #include <numeric>
 
 #include "src/base/errors.h"
@@ -46,15 +44,31 @@ bool passes_quick_check(std::string_view text, Normalization form) {
          });
 }
 
+// utf8proc_map() would do all this, but it orders a run of combining marks in quadratic time.
 std::string compose(std::string_view text, Normalization form) {
-  const int options =
-      UTF8PROC_STABLE | UTF8PROC_COMPOSE | (form == Normalization::kNfkc ? UTF8PROC_COMPAT : 0);
-  utf8proc_uint8_t* composed = nullptr;
-  const auto size = utf8proc_map(bytes_of(text), std::ssize(text), &composed,
-                                 static_cast<utf8proc_option_t>(options));
-  const std::unique_ptr<void, decltype(&std::free)> owner(composed, std::free);
-  if (size < 0) throw Error("cannot normalise text: {}", utf8proc_errmsg(size));
-  return {reinterpret_cast<const char*>(composed), static_cast<size_t>(size)};
+  const auto options = static_cast<utf8proc_option_t>(
+      UTF8PROC_STABLE | UTF8PROC_COMPOSE | (form == Normalization::kNfkc ? UTF8PROC_COMPAT : 0));
+  std::vector<utf8proc_int32_t> characters;
+  characters.reserve(text.size());
+  std::array<utf8proc_int32_t, 18> parts{};  // U+FDFA has the most.
+  while (!text.empty()) {
+    const auto count = utf8proc_decompose_char(static_cast<utf8proc_int32_t>(take_character(text)),
+                                               parts.data(), parts.size(), options, nullptr);
+    if (count < 0 || count > std::ssize(parts)) throw Error("cannot normalise text");
+    characters.insert(characters.end(), parts.begin(), parts.begin() + count);
+  }
+  const auto combining_class = [](utf8proc_int32_t character) {
+    return utf8proc_get_property(character)->combining_class;
+  };
+  for (auto first = characters.begin(); first != characters.end();) {
+    const auto end = std::ranges::find(first + 1, characters.end(), 0, combining_class);
+    if (end - first > 1) std::ranges::stable_sort(first, end, {}, combining_class);
+    first = end;
+  }
+  characters.resize(utf8proc_normalize_utf32(characters.data(), std::ssize(characters), options));
+  std::string composed;
+  for (const utf8proc_int32_t character : characters) append_character(composed, character);
+  return composed;
 }
 
 bool is_cased(char32_t c) {

@@ -33,9 +33,9 @@ class Vocabulary {
 using SharedVocabulary = std::shared_ptr<const Vocabulary>;
 
 SharedVocabulary load_pieces(const Path& model);
-// `reserved` become SentencePiece's user-defined symbols.
+// `reserved` become SentencePiece's user-defined symbols. It takes at most about `memory` bytes.
 SharedVocabulary learn_pieces(const TrainingText& text, Normalization form, int max_size,
-                              const std::vector<std::string>& reserved);
+                              std::vector<std::string> reserved, int64_t memory);
 
 // Keeps the first `max_size` entries, specials included.
 SharedVocabulary load_words(const Path& path, Normalization form, int max_size);

@@ -1,1 +1,1 @@
-nmt_add_tests(text_tests nmt_text LibArchive::LibArchive nlohmann_json::nlohmann_json)
+nmt_add_tests(text_tests nmt_text LibArchive::LibArchive nlohmann_json::nlohmann_json ${UTF8PROC})

@@ -107,6 +107,15 @@ TEST(Gzip, IsRefusedWithAWrongChecksum) {
   EXPECT_THAT(error_of([&] { decompressed_lines(damaged); }), mentions("damaged"));
 }
 
+TEST(Zstd, ReadsTheLargestWindowAndSkippableFrames) {
+  const std::string frame = "\x28\xb5\x2f\xfd\x00\xa8\x21\x00\x00one\n"s;  // with a window of 2 GiB
+  EXPECT_EQ(decompressed_lines(frame + frame), (Lines{"one", "one"}));
+  EXPECT_EQ(decompressed_lines("\x50\x2a\x4d\x18\x01\0\0\0x"s + frame), Lines{"one"});
+  // Ten bytes that hold 100,000.
+  EXPECT_TRUE(decompressed_lines("\x28\xb5\x2f\xfd\x00\xa8\x03\x35\x0cx"s) ==
+              Lines{std::string(100'000, 'x')});
+}
+
 TEST(Archive, IsRefusedWithTheCure) {
   const std::string text = random_lines(50'000);
   EXPECT_THAT(error_of([&] { decompressed_lines(pack(text, nullptr, "gnutar")); }),

@@ -2,6 +2,8 @@
 
 #include <sentencepiece_trainer.h>
 
+#include "nmt/text/vocabulary.h"
+#include "src/base/units.h"
 #include "tests/nmt/text/helpers.h"
 
 namespace nmt {
@@ -119,6 +121,57 @@ TEST(Pieces, ALargeCorpusIsSampledYetEveryCharacterIsCovered) {
       log_of([&] { tokenizer = Tokenizer::create({}, text_of(pairs, 1'000'000'000)); });
   EXPECT_THAT(log, testing::ContainsRegex("from [0-9][0-9] sentences"));
   EXPECT_THAT(tokenizer->encode(kSource, "Ж猫"), Each(Gt(kUnknownId)));
+}
+
+TEST(Pieces, LittleMemoryGivesASmallerSample) {
+  std::vector<TextPair> pairs(1'000, {"the dog", "der Hund"});
+  pairs.push_back({"猫", "Ж"});
+  const auto learn = [&](int64_t memory) {
+    return learn_pieces(text_of(pairs, 20'000'000), Normalization::kNfc, 100, {}, memory);
+  };
+  EXPECT_THAT(log_of([&] { learn(kGiB); }), testing::Not(mentions("memory")));
+  EXPECT_THAT(log_of([&] { EXPECT_THAT(learn(100 * kMiB)->encode("猫Ж"), Each(Gt(kEndId))); }),
+              mentions("only 100.0 MiB of memory", "from 1.4 MiB"));
+  EXPECT_THAT(error_of<OutOfMemory>([&] { learn(kMiB); }), mentions("--sentencepiece-model"));
+}
+
+TEST(Pieces, NoSentenceIsSkipped) {
+  const std::string grows = repeat("\ufdfa", 1'000);  // elevenfold, by NFKC
+  for (const std::string& text : Lines{"a\u2585Ж b", grows + " Ж"}) {
+    for (const Lines& reserved : {Lines{}, Lines{"\u2585"}, Lines{"<\u2585>"}}) {
+      const Tokenizer tokenizer = Tokenizer::create(
+          {.settings = {.normalization = Normalization::kNfkc}, .reserved_tokens = reserved},
+          text_of({{"a b", "b a"}, {"a", text}}));
+      EXPECT_TRUE(tokenizer.decode(tokenizer.encode(kTarget, text)) ==
+                  normalize(text, Normalization::kNfkc));
+    }
+  }
+}
+
+TEST(Pieces, ATextOfOnlyTheTrainersSignsIsRefused) {
+  for (const char* text : {"▁", "▁▁ ▁", "\u2585", "▁\u2585"}) {
+    EXPECT_THAT(error_of([&] {
+                  Tokenizer::create({}, text_of({{text, text}}));
+                }),
+                mentions("no subwords to learn", "--tokenizer whitespace"));
+  }
+}
+
+TEST(PiecesProperty, AnyTinyTextIsLearntWholeOrRefused) {
+  const Lines atoms = {"▁", "\u2585", "\u2047", " ", "\u00a0", "a", "<2de>", "<unk>", "\ufffd"};
+  for (int seed = 0; seed < 100; ++seed) {
+    Dice dice(seed);
+    std::string text;
+    for (size_t left = 1 + dice.below(3); left > 0; --left) text += atoms[dice.below(atoms.size())];
+    const TokenizerOptions options{.vocab_size = 7 + dice.below(2) * 20,
+                                   .reserved_tokens = Lines(dice.below(2), "<2de>")};
+    try {
+      const Ids ids = Tokenizer::create(options, text_of({{text, text}})).encode(kSource, text);
+      EXPECT_TRUE(options.vocab_size == 7 || std::ranges::count(ids, kUnknownId) == 0) << text;
+    } catch (const InputError& error) {
+      EXPECT_THAT(error.what(), mentions("no subwords to learn")) << text;
+    }
+  }
 }
 
 TEST(Pieces, AGivenModelMayNumberItsSpecialsAnyhow) {
