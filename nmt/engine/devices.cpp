@@ -1,5 +1,10 @@
 #include "nmt/engine/devices.h"
 
+#include <fmt/ranges.h>
+
+#include <iterator>
+#include <sstream>
+
 #include "nmt/options/names.h"
 #include "src/base/errors.h"
 #include "src/base/log.h"
@@ -64,7 +69,14 @@ std::vector<DeviceSpec> ready_devices(const DeviceConfig& config,
   if (membership.cluster.processes > 1) {
     std::string visible;
     for (const cuda::Gpu& gpu : cuda::survey().gpus) visible += gpu.uuid;
-    wanted.gpus_divided = !mpi::same_in_all_on_host(visible);
+    for (const std::string& theirs : mpi::others_on_host(visible))
+      wanted.gpus_divided |= theirs != visible;
+    const std::string cpus = fmt::to_string(fmt::join(cpu::allowed_cpus(), " "));
+    for (const std::string& theirs : mpi::others_on_host(cpus)) {
+      std::istringstream numbers(theirs);
+      wanted.others_cpus.emplace_back(std::istream_iterator<int>(numbers),
+                                      std::istream_iterator<int>());
+    }
   }
   return ready(wanted, /*leads=*/membership.cluster.process == 0);
 }

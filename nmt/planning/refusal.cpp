@@ -8,6 +8,8 @@
 #include "placement/hardware.h"
 #include "src/base/errors.h"
 #include "src/base/units.h"
+#include "src/cpu/cpu.h"
+#include "src/cpu/host.h"
 
 namespace nmt {
 namespace {
@@ -64,6 +66,22 @@ int64_t least_size(int64_t guess, const auto& is_enough) {
   return size;
 }
 
+// The memory that a process must be allowed, so that each of these CPU devices has a pool of
+// `bytes`.
+std::string memory_for_process(const Specs& devices, int64_t bytes) {
+  constexpr int64_t kStep = 16 * kMiB;
+  int64_t threads = 0;
+  for (const DeviceSpec& device : devices) threads += device.threads;
+  const int64_t pools = bytes * std::ssize(devices);
+  const int64_t free = least_size(pools, [&](int64_t size) {
+    return cpu::memory_for_pools(size, std::ssize(devices), threads) >= pools;
+  });
+  const cpu::Host host = cpu::survey();
+  const int64_t all = round_up(free + host.memory - host.free_memory, kStep) + kStep;
+  return all < 10 * kGiB ? fmt::format("{} MiB", all / kMiB)
+                         : fmt::format("{} GiB", divide_up(all, kGiB));
+}
+
 // A job that does not fit, and the changes to it that would.
 struct Refusal {
   const Workload& workload;
@@ -99,8 +117,13 @@ struct Refusal {
       return can_fit(workload, larger, fixed, kFullEffort / 4);
     };
     if (!fits_in(kTooLargeBytes / 2)) return std::nullopt;
-    const int64_t beside = devices.front().is_gpu() ? kGpuContextBytes + kGpuLibraryBytes : 0;
-    const auto bytes = static_cast<double>(least_size(guess, fits_in) + beside);
+    const int64_t pool = least_size(guess, fits_in);
+    if (!devices.front().is_gpu()) {
+      return fmt::format("a machine, container or job with {} of memory{}",
+                         memory_for_process(devices, pool),
+                         workload.cluster.processes > 1 ? " for each process" : "");
+    }
+    const auto bytes = static_cast<double>(pool + kGpuContextBytes + kGpuLibraryBytes);
     return fmt::format("devices with {:.1f} GiB free each", std::ceil(10 * bytes / kGiB) / 10);
   }
 
@@ -248,6 +271,11 @@ std::string explain_misfit(const Workload& workload, const std::vector<DeviceSpe
                              : fmt::format("{:.1f} million", static_cast<double>(parameters) / 1e6),
       format_bytes(std::llround(state)), devices.size(),
       workload.cluster.processes > 1 ? " of each process" : "", format_bytes(room));
+  if (const DeviceSpec& first = devices.front();
+      !first.is_gpu() && first.memory_limit == first.memory_available) {
+    text += fmt::format(" The rest of the {} here is in use, or needed beside the devices.",
+                        format_bytes(cpu::survey().memory));
+  }
   if (workload.cluster.processes > 1) {
     text +=
         "\nA replica cannot span hosts or processes: each holds all the weights and gradients, and "

@@ -11,6 +11,7 @@
 #include "src/base/log.h"
 #include "src/base/range.h"
 #include "src/base/units.h"
+#include "src/cpu/cpu.h"
 #include "src/cpu/host.h"
 #include "src/cuda/cuda.h"
 
@@ -104,7 +105,10 @@ void describe_cpus(const DeviceOptions& options, std::vector<DeviceSpec>& device
     throw InputError("--precision {} is for GPUs; on CPU devices give fp32, bf16 or auto",
                      name_of(precision));
   }
-  const cpu::Host host = cpu::survey(options.local_count);
+  const cpu::Cpus own = cpu::allowed_cpus();
+  std::vector<cpu::Cpus> others = options.others_cpus;
+  others.resize(options.local_count - 1, own);
+  const cpu::Host host = cpu::survey(own, others);
   const int64_t count = std::ssize(devices);
   const Range threads{0,
                       std::max<int64_t>(options.threads > 0 ? options.threads : host.cores, count)};
@@ -113,7 +117,8 @@ void describe_cpus(const DeviceOptions& options, std::vector<DeviceSpec>& device
     device.model = host.model;
     device.precision = precision;
     device.threads = static_cast<int>(threads.part(i, count).size());
-    device.memory_available = host.memory / count;
+    device.memory_available =
+        cpu::memory_for_pools(host.free_memory, count, threads.size()) / count;
     device.memory_limit = std::llround(options.memory_fraction * host.memory) / count;
     device.speeds = {.flops = 75e9 * device.threads,
                      .vector_flops = 50e9 * device.threads,

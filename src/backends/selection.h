@@ -26,7 +26,8 @@ struct DeviceOptions {
   bool peer_access = true;
   int local_index = 0;  // of this process, among those that share the host
   int local_count = 1;
-  bool gpus_divided = false;  // by the launcher, which shows each process its own
+  bool gpus_divided = false;                  // by the launcher, which shows each process its own
+  std::vector<std::vector<int>> others_cpus;  // of the other processes; if none, all have the same
 };
 
 // Throws InputError, with what is visible, if a named device is not there. The speeds are those of

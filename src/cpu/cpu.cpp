@@ -1,10 +1,13 @@
 #include "src/cpu/cpu.h"
 
+#include <dnnl.h>
+#include <malloc.h>
 #include <omp.h>
 #include <sys/mman.h>
 
 #include <chrono>
 #include <cstdlib>
+#include <mutex>
 #include <optional>
 
 #ifdef __x86_64__
@@ -73,15 +76,30 @@ class CpuStream final : public Stream {
   PackedWeights& packed_;
 };
 
+// For speed, oneDNN keeps a thousand kernels, and the heap many of oneDNN's freed buffers. This
+// ends both, for the whole process.
+void keep_no_spare_memory() {
+  dnnl_set_primitive_cache_capacity(128);
+  mallopt(M_MMAP_THRESHOLD, 128 * kKiB);
+  mallopt(M_TRIM_THRESHOLD, 128 * kKiB);
+  malloc_trim(0);
+}
+
 class CpuBackend final : public Backend {
  public:
   // oneDNN divides bf16 products by the number of threads, so changing it could change the result.
   explicit CpuBackend(const DeviceSpec& spec)
       : precision_(spec.precision),
         threads_(spec.threads),
-        adapts_(spec.precision != Precision::kBf16 || !has_bf16()) {}
+        adapts_(spec.precision != Precision::kBf16 || !has_bf16()),
+        ample_bytes_(spec.memory_available - (spec.threads + 2) * 64 * kMiB) {}
 
   std::byte* allocate(int64_t bytes) override {
+    held_bytes_ += bytes;
+    if (held_bytes_ > ample_bytes_) {
+      static std::once_flag once;
+      std::call_once(once, keep_no_spare_memory);
+    }
     if (bytes < kHugePage) return static_cast<std::byte*>(std::aligned_alloc(kAlignment, bytes));
     // Mapped directly, so that it returns to the system when it is released.
     void* address =
@@ -92,6 +110,7 @@ class CpuBackend final : public Backend {
   }
 
   void release(std::byte* address, int64_t bytes) noexcept override {
+    held_bytes_ -= bytes;
     if (bytes < kHugePage) return std::free(address);
     munmap(address, bytes);
   }
@@ -117,10 +136,21 @@ class CpuBackend final : public Backend {
   Precision precision_;
   int threads_;
   bool adapts_;
+  int64_t ample_bytes_;  // Up to this, the pool leaves the process room for spare memory.
+  int64_t held_bytes_ = 0;
   PackedWeights packed_;
 };
 
 }  // namespace
+
+int64_t memory_for_pools(int64_t free_memory, int64_t devices, int64_t threads) {
+  constexpr int64_t kProcessBytes = 32 * kMiB;  // code, recorded steps and the buffers of files
+  const int64_t page_tables = free_memory / 256;
+  const int64_t stacks = threads * 512 * kKiB;
+  // These are packed copies of factors that lie in the pools, so small pools need less.
+  const int64_t scratch = std::min(devices * 16 * kMiB + threads * 12 * kMiB, free_memory / 4);
+  return std::max<int64_t>(free_memory - kProcessBytes - page_tables - stacks - scratch, 0);
+}
 
 std::unique_ptr<Backend> open(const DeviceSpec& spec) { return std::make_unique<CpuBackend>(spec); }
 

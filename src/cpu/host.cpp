@@ -1,20 +1,21 @@
 #include "src/cpu/host.h"
 
 #include <sched.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
 #include <set>
 
-#include "src/base/range.h"
+#include "src/base/resources.h"
 
 namespace nmt::cpu {
 namespace {
 
+using Path = std::filesystem::path;
+
 // Of the first processor; empty if there is no such line.
-std::string processor_info(std::string_view name) {
-  std::ifstream info("/proc/cpuinfo");
+std::string processor_info(const Path& root, std::string_view name) {
+  std::ifstream info(root / "proc/cpuinfo");
   for (std::string line; std::getline(info, line);) {
     const size_t colon = line.find(": ");
     if (line.starts_with(name) && colon != std::string::npos) return line.substr(colon + 2);
@@ -23,26 +24,40 @@ std::string processor_info(std::string_view name) {
 }
 
 // Hyperthreads of one core count once: they share the units that matrix products saturate.
-int allowed_cores(int processes) {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) {
-    return static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)) / processes;
+std::set<int> cores_of(const Cpus& cpus, const Path& root) {
+  std::set<int> cores;
+  for (const int cpu : cpus) {
+    int first_sibling = cpu;
+    std::ifstream(root / "sys/devices/system/cpu" / ("cpu" + std::to_string(cpu)) /
+                  "topology/thread_siblings_list") >>
+        first_sibling;
+    cores.insert(first_sibling);
   }
-  std::set<std::string> cores;
-  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (!CPU_ISSET(cpu, &allowed)) continue;
-    std::string siblings = std::to_string(cpu);
-    std::ifstream("/sys/devices/system/cpu/cpu" + siblings + "/topology/thread_siblings_list") >>
-        siblings;
-    cores.insert(siblings);
-  }
-  // A launcher may have bound each process to cores of its own, or several to the same ones.
-  const int64_t sharers =
-      divide_up(int64_t{processes} * CPU_COUNT(&allowed), sysconf(_SC_NPROCESSORS_ONLN));
-  return static_cast<int>(std::ssize(cores) / std::clamp<int64_t>(sharers, 1, processes));
+  return cores;
+}
+
+// A launcher may have bound each process to cores of its own, or several to the same ones.
+double share_of_cores(const Cpus& own, const std::vector<Cpus>& others, const Path& root) {
+  std::multiset<int> taken;
+  for (const Cpus& cpus : others) taken.merge(cores_of(cpus, root));
+  double share = 1e-6;  // against rounding down
+  for (const int core : cores_of(own, root))
+    share += 1 / static_cast<double>(1 + taken.count(core));
+  return share;
 }
 
 }  // namespace
+
+Cpus allowed_cpus() {
+  std::vector<cpu_set_t> mask(8);  // The kernel refuses one that is too short for the machine.
+  const size_t bytes = mask.size() * sizeof(cpu_set_t);
+  sched_getaffinity(0, bytes, mask.data());
+  Cpus cpus;
+  for (int cpu = 0; cpu < std::ssize(mask) * CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET_S(cpu, bytes, mask.data())) cpus.push_back(cpu);
+  }
+  return cpus;
+}
 
 bool has_bf16() {
 #ifdef __x86_64__
@@ -52,26 +67,18 @@ bool has_bf16() {
 #endif
 }
 
-Host survey(int processes) {
-  Host host{.model = processor_info("model name"),
-            .cores = allowed_cores(processes),
-            .memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)};
+Host survey(const Cpus& own, const std::vector<Cpus>& others, const Path& root) {
+  const Resources allowed = resources(root);
+  const int processes = static_cast<int>(others.size()) + 1;
+  const double cores =
+      std::min(share_of_cores(own, others, root), std::ceil(allowed.cpu_quota) / processes);
+  Host host{.model = processor_info(root, "model name"),
+            .cores = std::max(static_cast<int>(cores), 1),
+            .memory = allowed.memory / processes,
+            .free_memory = allowed.free_memory / processes};
   if (host.model.empty()) host.model = "CPU";
   for (const char* name : {"cpu family", "model\t", "flags", "CPU part", "Features"})
-    host.features += processor_info(name) + ' ';
-  // An absent file or the word "max" fails to parse, and means no limit.
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && quota > 0 && period > 0) {
-    host.cores =
-        static_cast<int>(std::min<int64_t>(host.cores, divide_up(quota, period) / processes));
-  }
-  for (const char* path :
-       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    if (int64_t limit = 0; std::ifstream(path) >> limit) host.memory = std::min(host.memory, limit);
-  }
-  host.cores = std::max(host.cores, 1);
-  host.memory /= processes;
+    host.features += processor_info(root, name) + ' ';
   return host;
 }
 

@@ -2,19 +2,30 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <string>
+#include <vector>
 
 namespace nmt::cpu {
+
+// As the system numbers them, in order. Each hyperthread is one.
+using Cpus = std::vector<int>;
+
+// The calling thread's affinity mask.
+Cpus allowed_cpus();
 
 struct Host {
   std::string model;
   std::string features;  // its generation and instruction sets, which a model's name may hide
   int cores = 1;         // after the affinity mask and the container's quota
   int64_t memory = 0;    // bytes, after the container's limit
+  int64_t free_memory = 0;
 };
 
-// With several processes on the host, one's share.
-Host survey(int processes = 1);
+// The share of the process that may use `own`, beside one that may use each of `others`. /proc and
+// /sys lie under `root`.
+Host survey(const Cpus& own = allowed_cpus(), const std::vector<Cpus>& others = {},
+            const std::filesystem::path& root = "/");
 
 // Whether the CPU has instructions for bf16 products: AVX512-BF16, which those with AMX have too.
 bool has_bf16();

@@ -1,7 +1,6 @@
 #include "src/cpu/team.h"
 
 #include <omp.h>
-#include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -13,7 +12,7 @@
 #include <utility>
 
 #include "src/base/range.h"
-#include "src/cpu/host.h"
+#include "src/base/resources.h"
 
 namespace nmt::cpu {
 namespace {
@@ -43,18 +42,15 @@ int threads_to_wake(int shares, double free_cores) {
   return static_cast<int>(divide_up(shares, divide_up(shares, cores)));
 }
 
+Cpus watched_cpus(Cpus allowed, const std::filesystem::path& root) {
+  if (std::ceil(resources(root).cpu_quota) < static_cast<double>(allowed.size())) allowed.clear();
+  return allowed;
+}
+
 Team::Team(int threads) : threads_(threads) {
   threads_in_process += threads_;
-  cpu_set_t allowed;
-  CPU_ZERO(&allowed);
-  sched_getaffinity(0, sizeof allowed, &allowed);
-  for (int core = 0; core < CPU_SETSIZE; ++core) {
-    if (CPU_ISSET(core, &allowed)) cores_.push_back(core);
-  }
-  // A bound thread's cores are not the team's. Under a quota, the other work is the host's, which
-  // would take whatever was given up.
-  if (omp_get_proc_bind() != omp_proc_bind_false || survey().cores < std::ssize(cores_))
-    cores_.clear();
+  // A bound thread's cores are not the team's.
+  if (omp_get_proc_bind() == omp_proc_bind_false) cores_ = watched_cpus(allowed_cpus());
   last_ = read();
 }
 

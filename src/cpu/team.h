@@ -7,6 +7,8 @@
 #include <istream>
 #include <vector>
 
+#include "src/cpu/host.h"
+
 namespace nmt::cpu {
 
 // The most threads that the calling thread's parallel loops may wake.
@@ -18,6 +20,10 @@ double busy_seconds(std::istream& stat, const std::vector<int>& cores, bool with
 
 // The fewest threads that do `shares` as soon as `free_cores` can.
 int threads_to_wake(int shares, double free_cores);
+
+// The CPUs whose load a team follows. None under a quota: the other work is then the host's, which
+// would take whatever was given up.
+Cpus watched_cpus(Cpus allowed, const std::filesystem::path& root = "/");
 
 // The threads of one stream.
 class Team {
@@ -38,7 +44,7 @@ class Team {
   [[nodiscard]] Reading read() const;
 
   int threads_;
-  std::vector<int> cores_;  // that this process may use
+  Cpus cores_;
   Reading last_;
 };
 

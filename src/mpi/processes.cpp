@@ -1,9 +1,7 @@
 #include "src/mpi/processes.h"
 
 #include <condition_variable>
-#include <map>
 #include <mutex>
-#include <set>
 #include <thread>
 
 #include "src/base/errors.h"
@@ -142,21 +140,30 @@ std::string receive(int process) {
   return message;
 }
 
-bool same_in_all_on_host(const std::string& text) {
+std::vector<std::string> others_on_host(const std::string& text) {
+  std::vector<std::string> others;
   if (cluster.process > 0) {
     send(0, host_name());
     send(0, text);
-    return receive(0) == "same";
+    for (int count = std::stoi(receive(0)); count > 0; --count) others.push_back(receive(0));
+    return others;
   }
   std::vector<std::string> hosts = {host_name()};
-  std::map<std::string, std::set<std::string>> texts = {{hosts[0], {text}}};
+  std::vector<std::string> texts = {text};
   for (int process = 1; process < cluster.processes; ++process) {
     hosts.push_back(receive(process));
-    texts[hosts.back()].insert(receive(process));
+    texts.push_back(receive(process));
   }
-  for (int process = 1; process < cluster.processes; ++process)
-    send(process, texts[hosts[process]].size() == 1 ? "same" : "");
-  return texts[hosts[0]].size() == 1;
+  for (int process = cluster.processes - 1; process >= 0; --process) {
+    others.clear();
+    for (int other = 0; other < cluster.processes; ++other) {
+      if (other != process && hosts[other] == hosts[process]) others.push_back(texts[other]);
+    }
+    if (process == 0) break;
+    send(process, std::to_string(others.size()));
+    for (const std::string& theirs : others) send(process, theirs);
+  }
+  return others;
 }
 
 std::string first_of_all(std::string message) {

@@ -42,8 +42,8 @@ void send(int process, std::string_view message);
 std::string receive(int process);
 // Every process calls this, and gets the first message that is not empty.
 std::string first_of_all(std::string message);
-// Every process calls this, and learns whether those on its host all gave the same.
-bool same_in_all_on_host(const std::string& text);
+// Every process calls this, and gets the texts of the others on its host.
+std::vector<std::string> others_on_host(const std::string& text);
 
 // Collectives among one device of each of `members`, of which this process is one. The data passes
 // through host memory, so any kind of device will do.

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "src/backends/selection.h"
+#include "src/base/resources.h"
 #include "src/base/units.h"
 #include "src/program/executor.h"
 #include "src/program/verify.h"
@@ -177,8 +178,13 @@ TEST(Selection, ReadsListsAndSharesOutThreadsAndMemory) {
   EXPECT_THAT((std::array{specs[0].threads, specs[1].threads, specs[2].threads}),
               ElementsAre(2, 1, 1));
   EXPECT_EQ(specs[1].memory_limit, 2 * kMiB);
-  EXPECT_NEAR(select_devices({.devices = "cpu:0", .memory_fraction = 0.5})[0].memory_limit,
-              select_devices({.devices = "cpu:0", .local_count = 2})[0].memory_limit, 1);
+  const int64_t half = resources().memory / 2;
+  EXPECT_NEAR(select_devices({.devices = "cpu:0", .memory_fraction = 0.01})[0].memory_limit,
+              half / 50, 1);
+  const DeviceSpec one_of_two = select_devices({.devices = "cpu:0", .local_count = 2})[0];
+  EXPECT_EQ(one_of_two.memory_limit, one_of_two.memory_available);
+  EXPECT_LT(one_of_two.memory_limit, half - 32 * kMiB);  // The process needs some too.
+  EXPECT_GT(one_of_two.memory_limit, resources().free_memory / 4);
 }
 
 TEST(Selection, RefusesWhatIsNoDevice) {
