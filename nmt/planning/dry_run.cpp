@@ -23,6 +23,15 @@ Devices unlimited(std::vector<DeviceSpec> specs, const Plan& plan) {
   return dry_devices(specs);
 }
 
+// The host holds the running step, the next one, and what scheduling that takes.
+constexpr int64_t kHostBytesPerTask = 3 * sizeof(Task) + 1024;
+
+double tasks_in(const Schedule& step, const Omitted& omitted) {
+  double tasks = 0;
+  for (const Task& task : step.program.tasks()) tasks += omitted.times(task);
+  return tasks;
+}
+
 int replicas_held(const Workload& workload, const Plan& plan, DryRun::Scope scope) {
   const bool independent = !workload.optimizer || plan.all_reduce == AllReduce::kNccl;
   return scope == DryRun::Scope::kQuick && independent ? 1 : plan.replicas;
@@ -233,8 +242,7 @@ const Schedule& DryRun::typical_step() {
 
 double DryRun::step_seconds() {
   const Schedule& step = typical_step();
-  double tasks = 0;
-  for (const Task& task : step.program.tasks()) tasks += omitted_.times(task);
+  double tasks = tasks_in(step, omitted_);
   tasks *= model_.plan().replicas / static_cast<double>(model_.replicas().size());
   return std::max(duration(step.predicted) + omitted_.seconds, kHostSecondsPerTask * tasks) *
          device(0).spec().speeds.correction;
@@ -250,7 +258,11 @@ std::vector<int64_t> DryRun::peak_bytes() {
   const auto cover_step = [&](const Schedule& step) {
     cover([&](const Device& device) { return step.workspace_bytes(device); });
   };
-  if (workload_.optimizer) cover_step(typical_step());
+  double most_tasks = 0;
+  if (workload_.optimizer) {
+    cover_step(typical_step());
+    most_tasks = tasks_in(typical_step(), omitted_);
+  }
   for (const Exchange& exchange : model_.exchanges()) {
     Program trial;
     record_trial(trial, exchange);
@@ -264,7 +276,9 @@ std::vector<int64_t> DryRun::peak_bytes() {
   };
   BatchShape longest{.sentences = 2 * one_each};
   for (const BatchShape& shape : workload_.worst_batches) {
-    cover_step(schedule_step(shape).first);
+    const auto [step, omitted] = schedule_step(shape);
+    cover_step(step);
+    most_tasks = std::max(most_tasks, tasks_in(step, omitted));
     longest.source_length = std::max(longest.source_length, shape.source_length);
     longest.target_length = std::max(longest.target_length, shape.target_length);
   }
@@ -286,6 +300,12 @@ std::vector<int64_t> DryRun::peak_bytes() {
         model_, one_each, workload_.longest_source,
         std::max(workload_.longest_target, workload_.longest_output), workload_.beam_size);
     cover([&](const Device& device) { return decoding[device.index()]; });
+  }
+  // Recorded steps lie in the same memory as CPU devices, though in no pool and under no cap.
+  const int64_t recorded = std::llround(most_tasks) * kHostBytesPerTask / held_devices();
+  for (int i = 0; i < std::ssize(peaks); ++i) {
+    const DeviceSpec& spec = device(i).spec();
+    if (!spec.is_gpu() && peaks[i] + recorded > spec.memory_available) peaks[i] += recorded;
   }
   return peaks;
 }
