@@ -90,6 +90,28 @@ bool in_one_run(const SavedModel& a, const SavedModel& b) {
   return parent(a) == parent(b) && parent(a).filename() == kCheckpoints;
 }
 
+// What it was trained with from random weights on, if that is known and has never changed.
+std::optional<OptionValues> constant_recipe(const SavedModel& model) try {
+  RunState state = read_state(model.folder());
+  if (!state.origin || !state.origin->model.empty() || !state.progress.pinned.empty())
+    return std::nullopt;
+  OptionValues recipe = {{"corpus", {state.corpus}}};
+  const OptionTable table(state.config);
+  for (const OptionInfo& row : table.rows()) {
+    if ((row.traits & kSteers) == kSteers) recipe.emplace(row.name, row.get());
+  }
+  return recipe;
+} catch (const InputError&) {
+  return std::nullopt;  // An exported model has no state.
+}
+
+// Runs that share only their seed keep a high cosine, and their average is still worse than either.
+bool trained_apart(const SavedModel& a, const SavedModel& b) {
+  const std::optional<OptionValues> recipe_a = constant_recipe(a);
+  const std::optional<OptionValues> recipe_b = constant_recipe(b);
+  return recipe_a && recipe_b && recipe_a != recipe_b;
+}
+
 void check_alike(const SavedModel& first, const SavedModel& other) {
   const auto refuse = [&](std::string_view difference) {
     throw InputError("cannot average {} and {}: {}; choose checkpoints of one run",
@@ -104,6 +126,8 @@ void check_alike(const SavedModel& first, const SavedModel& other) {
   }
   if (a.tokenizer.fingerprint() != b.tokenizer.fingerprint()) refuse("their vocabularies differ");
   if (a.config != b.config) refuse("their shapes differ");
+  if (trained_apart(first, other))
+    refuse("they are of separate runs, which translate --ensemble can combine");
 }
 
 }  // namespace

@@ -101,7 +101,12 @@ TEST_F(Family, ExportRefusesToAverageModelsThatAreNotRelated) {
   ASSERT_THAT(train("b", "--train-steps 2 --seed 2"), Succeeds());
   ASSERT_THAT(train("tuned", "--train-steps 2 --seed 2 --init-from a"), Succeeds());
   EXPECT_THAT(run("export a b --output-dir unrelated"), ExitsWith(2, "--ensemble"));
+  ASSERT_THAT(train("same-seed", "--train-steps 2 --dropout 0.4"), Succeeds());
+  EXPECT_THAT(run("export a same-seed --output-dir unrelated"), ExitsWith(2, "separate runs"));
   EXPECT_FALSE(std::filesystem::exists(folder / "unrelated"));
+  std::filesystem::copy(folder / "a/checkpoints/step-00000002", folder / "archived");
+  ASSERT_THAT(train("a", "--train-steps 4 --learning-rate 0.01"), Succeeds());
+  EXPECT_THAT(run("export archived a/last --output-dir stages"), Succeeds());
   EXPECT_THAT(run("export a tuned/last --output-dir related"),
               testing::AllOf(Succeeds(), Not(ExitsWith(0, "--ensemble"))));
 }
