@@ -61,7 +61,7 @@ class FitSearch {
         continue;
       }
       if (auto start = level(packed(problem_, counts, fixed_)))
-        starts.push_back(cut_in_time(*std::move(start)));
+        starts.push_back(cut_in_time(join_micro_batches(*std::move(start))));
     }
     std::ranges::stable_sort(starts, {}, &Fit::fullness);
     for (const Fit& start : starts) climb(start);
@@ -125,6 +125,18 @@ class FitSearch {
     for (int count = 1; count < 2 * problem_.longest; count += std::max(1, count / 2))
       all.emplace_back(layout).time_chunks = std::min(count, problem_.longest);
     return all;
+  }
+
+  // On CPUs a step's record takes memory too, and it grows with the micro-batches.
+  Fit join_micro_batches(Fit current) {
+    const DeviceSpec& device = problem_.devices.front();
+    while (fixed_.micro_batches == 0 && !device.is_gpu() && current.layout.micro_batches > 1 &&
+           std::ranges::max(current.peaks) > device.memory_available) {
+      Layout layout = current.layout;
+      layout.micro_batches = (layout.micro_batches + 1) / 2;
+      if (!take_if_better(current, layout)) break;
+    }
+    return current;
   }
 
   // Time chunks shrink the logits and the gradients in passing, and make a dry run longer.
