@@ -27,6 +27,8 @@ constexpr int64_t kLearningFactor = 32;
 constexpr size_t kMaxSampleLineBytes = 4'000;  // Before NFKC, which may make 11 bytes of one.
 // The trainer's own sign for an unknown character. It skips each sentence that has one.
 constexpr std::string_view kTrainersUnknown = "\u2585";
+// SentencePiece's time is quadratic in a run of unknown characters, so longer words are cut.
+constexpr size_t kMaxWordBytes = size_t{32} << 10;
 // Sums are rounded differently for each number of threads, so the number is fixed.
 constexpr int kLearningThreads = 4;
 
@@ -35,6 +37,17 @@ using Status = decltype(sentencepiece::SentencePieceProcessor().status());
 
 // Up to 0.1.96, SentencePiece has a string_view of its own.
 absl::string_view piece_view(std::string_view text) { return {text.data(), text.size()}; }
+
+// Removes the text up to where a word passes kMaxWordBytes, or else all of it.
+std::string_view take_part(std::string_view& text) {
+  const std::string_view whole = text;
+  if (text.size() <= kMaxWordBytes) text = {};
+  for (size_t word_start = text.size();
+       !text.empty() && word_start - text.size() < kMaxWordBytes;) {
+    if (take_character(text) == ' ') word_start = text.size();
+  }
+  return whole.substr(0, whole.size() - text.size());
+}
 
 class PieceVocabulary : public Vocabulary {
  public:
@@ -52,16 +65,13 @@ class PieceVocabulary : public Vocabulary {
   }
 
   Ids encode(std::string_view text) const override {
-    Ids ids;
-    check(processor_.Encode(piece_view(text), &ids));
+    Ids ids = encode_as<int32_t>(text);
     for (int32_t& id : ids) id = ids_[id];
     return ids;
   }
 
   std::vector<std::string> split(std::string_view text) const override {
-    std::vector<std::string> tokens;
-    check(processor_.Encode(piece_view(text), &tokens));
-    return tokens;
+    return encode_as<std::string>(text);
   }
 
   std::string join(const std::vector<std::string>& tokens) const override {
@@ -77,8 +87,15 @@ class PieceVocabulary : public Vocabulary {
   std::string_view file_bytes() const override { return model_; }
 
  private:
-  static void check(const Status& status) {
-    if (!status.ok()) throw Error("SentencePiece failed: {}", status.ToString());
+  template <class Token>
+  [[nodiscard]] std::vector<Token> encode_as(std::string_view text) const {
+    std::vector<Token> tokens;
+    for (std::vector<Token> more; !text.empty();) {
+      const Status status = processor_.Encode(piece_view(take_part(text)), &more);
+      if (!status.ok()) throw Error("SentencePiece failed: {}", status.ToString());
+      tokens.insert(tokens.end(), more.begin(), more.end());
+    }
+    return tokens;
   }
 
   std::string model_;

@@ -135,6 +135,14 @@ TEST(Pieces, LittleMemoryGivesASmallerSample) {
   EXPECT_THAT(error_of<OutOfMemory>([&] { learn(kMiB); }), mentions("--sentencepiece-model"));
 }
 
+TEST(Pieces, OnlyAWordOfOver32KiBIsCut) {
+  const Tokenizer tokenizer = Tokenizer::create({}, kText);
+  const std::string words = repeat("läuft ", 10'000) + repeat("Ж", 16'384);
+  EXPECT_TRUE(tokenizer.join(tokenizer.split(kSource, words)) == words);
+  EXPECT_TRUE(tokenizer.join(tokenizer.split(kSource, words + "Ж")) == words + " Ж");
+  EXPECT_EQ(std::ranges::count(tokenizer.encode(kSource, words + "Ж"), kUnknownId), 2);
+}
+
 TEST(Pieces, NoSentenceIsSkipped) {
   const std::string grows = repeat("\ufdfa", 1'000);  // elevenfold, by NFKC
   for (const std::string& text : Lines{"a\u2585Ж b", grows + " Ж"}) {
