@@ -87,6 +87,8 @@ TrialResult take_steps(const Placement& placement, double stall_seconds) {
     const std::chrono::duration<double> taken = Clock::now() - start;
     if (step >= kFirstTimed) trial.seconds = std::min(trial.seconds, taken.count());
     trial.results["the loss"].push_back(static_cast<float>(result.loss_sum));
+    // With several replicas it is the norm of one's slice, whose elements vary with the layout.
+    if (placement.plan.all_replicas() > 1) continue;
     trial.results["the gradient's norm"].push_back(static_cast<float>(result.gradient_norm));
   }
   if (placement.plan.kernels.graphs && !running.replayed)

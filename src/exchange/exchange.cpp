@@ -109,7 +109,9 @@ void Exchange::record(Program& program, size_t index, Collective::Kind kind,
     }
     group.insert(group.end(), tensors.begin() + held, tensors.end());  // NCCL's further buckets
     if (stage.transport == Transport::kCopy) {
-      record_copies(program, kind, group, route_.central);
+      // Muted replicas each keep their own gradient, whatever the transport.
+      if (!muted() || kind == Collective::Kind::kAllGather)
+        record_copies(program, kind, group, route_.central);
       continue;
     }
     const auto found = communicators_.find({index, i});

@@ -70,7 +70,7 @@ INSTANTIATE_TEST_SUITE_P(
                     GpuJob{"NcclWithAGpuEach", "--devices cuda:0-1", "by NCCL among 2"},
                     GpuJob{"NcclTuned", "--replicas 4 --lstm-kernel auto --cuda-graphs auto",
                            "by NCCL among 4"},
-                    GpuJob{"Mpi", "--replicas 4 --all-reduce mpi",
+                    GpuJob{"Mpi", "--replicas 4 --all-reduce mpi --lstm-kernel cudnn",
                            "by copies among 2, then by MPI among 2"}),
     testing::PrintToStringParamName());
 
