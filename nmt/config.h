@@ -28,7 +28,7 @@ struct SearchConfig {
   Option<int> min_length = Default{0}, no_repeat_ngram = Default{0}, top_k = Default{0};
   Option<double> temperature, top_p = Default{1.0};
   Option<bool> replace_unk = Default{false};
-  Option<int> max_input_length = Default{250}, decode_batch_size = Default{64};
+  Option<int> max_input_length = Default{250}, decode_batch_size;
 };
 
 // The model, how it trains, and its layout: what training and planning share.

@@ -120,9 +120,10 @@ std::vector<std::vector<Hypothesis>> search_in_batches(auto& searcher,
   std::stable_sort(sorted.begin(), sorted.end(),
                    [](const Ids* a, const Ids* b) { return a->size() < b->size(); });
 
+  const int batch_size = options.batch_size_on(engines.front()->placement().devices.front());
   std::vector<std::vector<Hypothesis>> results(sources.size());
   for (auto first = sorted.begin(); first != sorted.end();) {
-    int64_t count = std::min<int64_t>(options.batch_size, sorted.end() - first);
+    int64_t count = std::min<int64_t>(batch_size, sorted.end() - first);
     for (Engine* engine : engines) {
       while (count > 1 && !fits(*engine, count, first[count - 1]->size(), options)) count /= 2;
     }
@@ -155,9 +156,14 @@ SearchOptions search_options(const SearchConfig& config, TokenizerKind tokenizer
   return {.beam_size = *config.beam_size,
           .length_penalty = *config.length_penalty,
           .max_output_length = config.max_output_length.value_or(0),
-          .batch_size = *config.decode_batch_size,
+          .batch_size = config.decode_batch_size.value_or(0),
           .min_length = *config.min_length,
           .no_repeat_ngram = *config.no_repeat_ngram};
+}
+
+int SearchOptions::batch_size_on(const DeviceSpec& device) const {
+  if (batch_size > 0) return batch_size;
+  return device.is_gpu() ? 512 : 64;
 }
 
 int SearchOptions::longest_output(int source_length) const {

@@ -10,6 +10,7 @@
 
 namespace nmt {
 
+struct DeviceSpec;
 class Engine;
 class Ensemble;
 
@@ -17,14 +18,15 @@ struct SearchOptions {
   int beam_size = 5;          // or, with sampling, the samples to draw
   double length_penalty = 1;  // hypotheses rank by log-probability / length^this
   int max_output_length = 0;  // without </s>; 0: twice the source's length + 10
-  int batch_size = 64;        // sentences decoded together, if memory allows
-  int min_length = 0;         // without </s>
-  int no_repeat_ngram = 0;    // no run of so many tokens comes twice; 0: any may
+  int batch_size = 0;       // sentences decoded together, if memory allows; 0: as suits the device
+  int min_length = 0;       // without </s>
+  int no_repeat_ngram = 0;  // no run of so many tokens comes twice; 0: any may
   Sampling sampling;
   bool attention = false;  // whether hypotheses record it
 
   // Neither length counts </s>.
   int longest_output(int source_length) const;
+  int batch_size_on(const DeviceSpec& device) const;
 };
 
 // Without sampling. Throws InputError if the options contradict each other or the tokenizer.

@@ -156,8 +156,9 @@ class Translator::Impl {
   void load(const std::vector<DeviceSpec>& devices) {
     ensemble_.reset();
     engines_.clear();
+    config.decode_batch_size = options.batch_size_on(devices.front());
     workload_.typical_batch = {
-        .sentences = options.batch_size,
+        .sentences = *config.decode_batch_size,
         .source_length = std::clamp(workload_.longest_source, 1, kTypicalLength),
         .target_length = std::clamp(workload_.longest_target, 1, kTypicalLength)};
     const auto shares = divide_devices(devices, static_cast<int>(models.size()));
@@ -175,6 +176,10 @@ class Translator::Impl {
       members.push_back(engines_.emplace_back(std::move(engine)).get());
     }
     if (members.size() > 1) ensemble_.emplace(members, devices.size());
+  }
+
+  int batch_size() const {
+    return options.batch_size_on(engines_.front()->placement().devices.front());
   }
 
   std::vector<double> score(const Batch& batch) {
@@ -320,7 +325,7 @@ std::vector<double> Translator::score(const Lines& sources, const Lines& targets
   impl_->target_screen.report(targets_from.name);
   impl_->make_room(needed.longest_source, needed.longest_target, 1);
   std::vector<double> scores(pairs.size());
-  for (const auto& group : group_by_length(pairs, {.size = impl_->options.batch_size})) {
+  for (const auto& group : group_by_length(pairs, {.size = impl_->batch_size()})) {
     Batch batch;
     for (const size_t index : group) batch.push_back(pairs[index]);
     const std::vector<double> found = impl_->score(batch);

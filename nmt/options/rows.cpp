@@ -75,7 +75,7 @@ void OptionTable::add_search(SearchConfig& c) {
     {"max-input-length", c.max_input_length, kLength,
      "Crop longer sources to N tokens; for a dialogue model, its --max-length unless given", kKept},
     {"decode-batch-size", c.decode_batch_size, integer(1, 1e5),
-     "Sentences at once, if memory allows", kKept},
+     "Sentences at once, if memory allows; default 64, and 512 on GPUs", kKept},
   });
 }
 

@@ -20,7 +20,6 @@
 namespace nmt {
 namespace {
 
-
 // Before anything is written.
 void check_outputs(const TrainConfig& config) {
   check_run_folder(*config.output_dir, config.plan.value_or(""));

@@ -69,8 +69,8 @@ std::optional<Validation> validate(DistributedEngine& engine, const TrainingData
                                    const TrainConfig& config, const std::atomic<int>& stop_signal) {
   const SearchOptions search = search_options(config, *config.tokenizer);
   const ValidationData& valid = data.validation;
-  const auto groups =
-      group_by_length(valid.pairs, {.size = search.batch_size * engine.processes()});
+  const int batch_size = search.batch_size_on(engine.local().placement().devices.front());
+  const auto groups = group_by_length(valid.pairs, {.size = batch_size * engine.processes()});
   Likelihood total;
   std::vector<double> log_probabilities(valid.pairs.size());
   for (const std::vector<size_t>& group : groups) {
