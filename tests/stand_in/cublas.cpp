@@ -87,7 +87,9 @@ void enqueue_product(Machine& m, cublasHandle_t handle, cublasOperation_t op_a,
       }
     }
   };
-  m.enqueue(stream, {.spans = {a.span(gpu), b.span(gpu), c.span(gpu)}, .run = multiply});
+  Work work{.spans = {a.span(gpu), b.span(gpu), c.span(gpu)}};
+  if (!m.options.skip_arithmetic) work.run = multiply;
+  m.enqueue(stream, std::move(work));
 }
 
 }  // namespace

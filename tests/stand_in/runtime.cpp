@@ -95,6 +95,7 @@ void nmt::stand_in::launch(Launch launch) {
     work.run = [launch, seed = m.random()] {
       run_grid(launch.blocks, launch.threads, seed, launch.kernel);
     };
+    if (m.options.skip_arithmetic) work.run = nullptr;
     m.enqueue(launch.stream, std::move(work));
   });
 }

@@ -30,6 +30,7 @@ struct Options {
   // Work on over a mebibyte is checked but not done, and memory is not poisoned. So code that
   // sizes its work for real GPUs can be run too.
   bool skip_large_work = false;
+  bool skip_arithmetic = false;  // Kernels and products of any size are checked but not done.
 };
 
 // Starts afresh. Whatever is still allocated counts as leaked.

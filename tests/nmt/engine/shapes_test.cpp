@@ -2,7 +2,6 @@
 #include <gtest/gtest.h>
 
 #include <cstdlib>
-#include <random>
 
 #include "nmt/model/training_step.h"
 #include "nmt/planning/dry_run.h"
@@ -12,40 +11,16 @@
 #include "src/base/units.h"
 #include "src/program/cost.h"
 #include "src/program/fingerprint.h"
-#include "tests/support/temp_folder.h"
+#include "tests/support/made_up_corpus.h"
 
 namespace nmt {
 namespace {
-
-// Pairs of log-normal lengths, with words by Zipf's law.
-TrainingData made_up(int pairs, double log_mean, double deviation, int words) {
-  constexpr double kLongest = 75;
-  const TempFolder folder;
-  std::mt19937 random(1);  // NOLINT(cert-msc32-c, cert-msc51-cpp)
-  std::array<std::string, 2> sides;
-  for (int pair = 0; pair < pairs; ++pair) {
-    const double length = std::lognormal_distribution(log_mean, deviation)(random);
-    for (std::string& text : sides) {
-      for (double left = std::min(kLongest, length * std::lognormal_distribution(0.0, 0.1)(random));
-           left > 0; --left)
-        text += std::to_string(
-                    static_cast<int>(std::pow(words, std::uniform_real_distribution()(random)))) +
-                ' ';
-      text += '\n';
-    }
-  }
-  DataOptions options{.tokenizer = {.vocab_size = 8000}};
-  options.tokenizer.settings.kind = TokenizerKind::kWhitespace;
-  options.train = {.source = {folder.write("source", sides[0])},
-                   .target = {folder.write("target", sides[1])}};
-  return prepare_data(options);
-}
 
 // Multi30k's training text if NMT_MULTI30K names its folder, and otherwise as many sentences of
 // about its lengths.
 TrainingData captions() {
   const char* multi30k = std::getenv("NMT_MULTI30K");
-  if (multi30k == nullptr) return made_up(29'000, 2.55, 0.3, 7000);
+  if (multi30k == nullptr) return made_up_corpus(29'000, 2.55, 0.3, 7000);
   DataOptions options{.tokenizer = {.vocab_size = 8000}};
   options.train = {.source = {Path(multi30k) / "train.en.gz"},
                    .target = {Path(multi30k) / "train.de.gz"}};
@@ -61,14 +36,12 @@ double total(const Program& program, double Work::*kind, const Device* device = 
 
 // Records two epochs for H100s. As on a card, shapes that come twice get graphs until there is no
 // room for more.
-void expect_replays(const TrainingData& data, int layers, int sentences, Shape shape) {
+void expect_replays(const TrainingData& data, Shape shape) {
   constexpr double kMostLaunches = 512.0 * kMiB / (4 * kKiB);
   const Workload workload{.model = {.source_vocab_size = data.tokenizer.size(Side::kSource),
-                                    .target_vocab_size = data.tokenizer.size(Side::kTarget),
-                                    .encoder_layers = layers,
-                                    .decoder_layers = layers},
+                                    .target_vocab_size = data.tokenizer.size(Side::kTarget)},
                           .optimizer = Optimizer::kAdam,
-                          .typical_batch = {sentences, 16, 16}};
+                          .typical_batch = {64, 16, 16}};
   const auto devices =
       described_devices(fmt::format("{}xh100", shape.replicas * shape.group_size), {});
   const Plan plan = place(workload, devices, {.layout = {.replicas = shape.replicas}}).plan;
@@ -77,7 +50,7 @@ void expect_replays(const TrainingData& data, int layers, int sentences, Shape s
   unpadded_plan.kernels.padded = false;
   const DryRun unpadded(workload, devices, unpadded_plan, DryRun::Scope::kWholeJob);
 
-  Batcher batcher(data.corpus, {.size = sentences}, 1);
+  Batcher batcher(data.corpus, {}, 1);
   std::set<uint64_t> seen, captured;
   double replays = 0, flops = 0, least_flops = 0, launches = 0;
   DataPosition position;
@@ -110,15 +83,10 @@ void expect_replays(const TrainingData& data, int layers, int sentences, Shape s
   EXPECT_LT(flops / least_flops, 1.1);
 }
 
-TEST(Shapes, OfCaptionsRepeatAfterOneEpochAtLittlePadding) {
+TEST(Shapes, RepeatAfterOneEpochAtLittlePadding) {
   const TrainingData data = captions();
   for (const Shape shape : {Shape{1, 1}, Shape{2, 1}, Shape{4, 1}, Shape{1, 2}})
-    expect_replays(data, /*layers=*/2, /*sentences=*/64, shape);
-}
-
-// Their mean length is 28, as in WMT.
-TEST(Shapes, OfLongSentencesRepeatOnEightReplicas) {
-  expect_replays(made_up(300 * 1024, 3.2, 0.55, 20), /*layers=*/4, /*sentences=*/1024, {8, 1});
+    expect_replays(data, shape);
 }
 
 }  // namespace

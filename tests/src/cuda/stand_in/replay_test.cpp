@@ -7,6 +7,7 @@
 #include "src/program/cost.h"
 #include "tests/src/cuda/gpus.h"
 #include "tests/stand_in/stand_in.h"
+#include "tests/support/made_up_corpus.h"
 #include "tests/support/messages.h"
 #include "tests/support/model_checks.h"
 
@@ -85,6 +86,30 @@ Workload gnmt_shaped() {
                     .tying = Tying::kNone},
           .optimizer = Optimizer::kAdam,
           .typical_batch = {.sentences = 4, .source_length = 28, .target_length = 28}};
+}
+
+// The lengths are like WMT's, with a mean of 28. Such graphs are large, and there is room for only
+// about a hundred.
+TEST(LongSentences, AreReplayedOnEightReplicasAfterOneEpoch) {
+  constexpr int kSentences = 8 * 128, kSteps = 200;  // of a batch, and of an epoch
+  stand_in::reset({.skip_arithmetic = true});
+  const TrainingData data = made_up_corpus(kSteps * kSentences, 3.2, 0.55, /*words=*/20);
+  Batcher batcher(data.corpus, {.size = kSentences}, 1);
+  Workload workload = gnmt_shaped();
+  workload.typical_batch.sentences = kSentences;
+  workload.worst_batches = batcher.worst_shapes();
+  Engine engine(place(workload, gpus(8, Precision::kBf16),
+                      {.layout = {.replicas = 8}, .kernels = {.graphs = true}}));
+  int replays = 0;
+  DataPosition position;
+  for (int step = 1; step <= 2 * kSteps; ++step) {
+    const StepResult result =
+        testing::take_step(engine, batcher.next(position), {.step = step, .dropout = 0.2F});
+    replays += step > kSteps && result.replayed ? 1 : 0;
+  }
+  ::testing::Test::RecordProperty("replays", replays);
+  EXPECT_EQ(position.epoch, 2);
+  EXPECT_GE(replays, 0.95 * kSteps);
 }
 
 struct HostCalls {
