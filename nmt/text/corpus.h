@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -50,6 +51,9 @@ class Corpus {
   // How many of `pairs` also occur here.
   [[nodiscard]] size_t count_shared(std::span<const SentencePair> pairs) const;
 
+  // Takes over the scratch file that it was written to, which FUSE cannot read once it is removed.
+  void own(FileWriter scratch) { scratch_ = std::make_unique<FileWriter>(std::move(scratch)); }
+
   [[nodiscard]] const CorpusSummary& summary() const { return summary_; }
   // Of the text alone: paths, compression, line ends and options do not change it.
   [[nodiscard]] const std::string& fingerprint() const { return summary_.fingerprint; }
@@ -64,6 +68,7 @@ class Corpus {
     uint32_t checksum;
   };
 
+  std::unique_ptr<FileWriter> scratch_;
   MappedFile file_;
   std::span<const int32_t> ids_;
   std::span<const Entry> entries_;

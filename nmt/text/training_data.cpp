@@ -207,7 +207,9 @@ Corpus build_corpus(ParallelText& text, const Tokenizer& tokenizer, const DataOp
   const std::optional<std::string> stamp = text.stamp();
   if (options.cache_dir.empty() || !stamp) {
     FileWriter file = FileWriter::scratch(scratch_folder(options.cache_dir));
-    return tokenize(text, tokenizer, options, "", file);
+    Corpus corpus = tokenize(text, tokenizer, options, "", file);
+    corpus.own(std::move(file));
+    return corpus;
   }
 
   // Runs that differ in these keep a file each, while changed text replaces its old file.
