@@ -36,6 +36,18 @@ void remove_hidden_checkpoints(const Path& run) {
   }
 }
 
+// A copy that was synced during a save, and never loses files, keeps that save's marker for good.
+void adopt_complete_checkpoints(const Path& run) {
+  for (const int64_t step : listed_steps(run)) {
+    const Path folder = checkpoint_folder(run, step);
+    try {
+      if (is_unfinished(folder) && Checkpoint(folder).state().progress.step == step)
+        mark_whole(folder);
+    } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): it is unfinished indeed.
+    }
+  }
+}
+
 }  // namespace
 
 void check_run_folder(const Path& run, const Path& plan) {
@@ -51,7 +63,7 @@ void check_run_folder(const Path& run, const Path& plan) {
       is_foreign_file(run / kMetricsFile, {R"({"event":"train","step":)", R"({"event":"valid)",
                                            std::string_view("\0\0\0\0\0\0\0\0", 8)}),
       kMetricsFile);
-  if (!saved_steps(run).empty()) return;
+  if (!listed_steps(run).empty()) return;
 
   // A run that ended before its first checkpoint has left its plan, and the folder for them.
   const bool begun = fs::is_directory(run / kCheckpoints);
@@ -77,6 +89,7 @@ RunFolder::RunFolder(Path path) : path_(std::move(path)), created_(!fs::exists(p
     warn("cannot lock {}: {}; start no second trainer there", path_.string(), std::strerror(errno));
   }
   remove_partial_files(path_ / kCache);
+  adopt_complete_checkpoints(path_);
 }
 
 RunFolder::~RunFolder() {

@@ -1,5 +1,7 @@
 #include "nmt/cli/output_file.h"
 
+#include <unistd.h>
+
 #include "nmt/checkpoint/run_folder.h"
 #include "src/base/log.h"
 
@@ -13,6 +15,13 @@ constexpr const char* kStandardOutput = "/dev/stdout";
 bool is_same_file(const Path& a, const Path& b) {
   std::error_code missing;
   return fs::is_regular_file(a, missing) && fs::equivalent(a, b, missing);
+}
+
+// A file may be writable where its folder is not, as one that is mounted into a container.
+FileWriter scratch_for(const Path& file) {
+  const Path folder = fs::canonical(file).parent_path();
+  return FileWriter::scratch(::access(folder.c_str(), W_OK) == 0 ? folder
+                                                                 : fs::temp_directory_path());
 }
 
 }  // namespace
@@ -62,7 +71,7 @@ OutputFile::~OutputFile() {
 FileWriter& OutputFile::opened() {
   if (file_) return *file_;
   if (fs::is_regular_file(path_) && !fs::is_empty(path_)) {
-    FileWriter copy = FileWriter::scratch(fs::canonical(path_).parent_path());
+    FileWriter copy = scratch_for(path_);
     copy.write(MappedFile(path_).bytes());
     copy.flush();
     backup_.emplace(std::move(copy));

@@ -1,6 +1,7 @@
 #include "src/base/files.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -100,6 +101,7 @@ FileWriter FileWriter::scratch(const Path& folder) {
     scratch.file_ = open_file(scratch.partial_, O_CREAT | O_EXCL | O_RDWR);
   }
   check_written(scratch.file_.is_open(), description);
+  ::flock(scratch.file_.number(), LOCK_SH | LOCK_NB);  // against remove_partial_files
   return scratch;
 }
 

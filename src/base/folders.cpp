@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -18,6 +19,12 @@ namespace fs = std::filesystem;
 constexpr const char* kMarker = ".unfinished";
 
 bool is_hidden(const Path& entry) { return entry.filename().string().starts_with('.'); }
+
+bool is_locked(const Path& file) {
+  const Descriptor opened(::open(file.c_str(), O_WRONLY | O_NOFOLLOW | O_CLOEXEC));
+  return opened.is_open() && ::flock(opened.number(), LOCK_EX | LOCK_NB) != 0 &&
+         errno == EWOULDBLOCK;
+}
 
 // The marker goes last, and only once nothing is left that could be taken for content.
 void empty_unfinished(const Path& folder) {
@@ -41,7 +48,8 @@ std::vector<Path> entries_of(const Path& folder) {
 void sync_folder(const Path& folder) {
   const Descriptor file(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   // Some file systems have nothing to wait for.
-  if (file.is_open() && (::fsync(file.number()) == 0 || errno == EINVAL || errno == ENOTSUP))
+  if (file.is_open() &&
+      (::fsync(file.number()) == 0 || errno == EINVAL || errno == EROFS || errno == ENOTSUP))
     return;
   throw Error("cannot write {}: {}", folder.string(), std::strerror(errno));
 }
@@ -60,8 +68,7 @@ void create_whole(const Path& folder, const std::function<void()>& fill) {
   try {
     write_file(folder / kMarker, "");
     fill();
-    sync_folder(folder);
-    fs::remove(folder / kMarker);
+    mark_whole(folder);
   } catch (...) {
     empty_unfinished(folder);
     std::error_code not_empty;
@@ -69,7 +76,12 @@ void create_whole(const Path& folder, const std::function<void()>& fill) {
     throw;
   }
   sync_folder(folder);
-  sync_folder(folder / "..");
+  if (!existed) sync_folder(folder / "..");
+}
+
+void mark_whole(const Path& folder) {
+  sync_folder(folder);
+  fs::remove(folder / kMarker);
 }
 
 void remove_whole(const Path& folder) {
@@ -99,6 +111,7 @@ void remove_partial_files(const Path& folder, std::chrono::seconds idle) {
   std::error_code gone;
   for (const Path& entry : entries_of(folder)) {
     if (::fnmatch(".*.[0-9]*-[0-9a-f]*.partial", entry.filename().c_str(), 0) != 0) continue;
+    if (is_locked(entry)) continue;
     if (idle.count() == 0 ||
         fs::last_write_time(entry, gone) < fs::file_time_type::clock::now() - idle)
       fs::remove(entry, gone);

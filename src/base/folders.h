@@ -22,12 +22,15 @@ bool is_whole(const Path& folder);
 
 // `folder` must be absent, empty or unfinished. If `fill` throws, it is left absent or empty.
 void create_whole(const Path& folder, const std::function<void()>& fill);
+// Makes an unfinished folder whole.
+void mark_whole(const Path& folder);
 // What cannot be removed yet, as an open file on NFS, stays in a folder that is not whole.
 void remove_whole(const Path& folder);
 // A file at a time. `to` must be absent.
 void move_folder(const Path& from, const Path& to);
 
 // Removes the hidden files that killed FileWriters left there, if they have been idle for so long.
+// A scratch file that is still in use stays.
 void remove_partial_files(const Path& folder, std::chrono::seconds idle = {});
 
 }  // namespace nmt

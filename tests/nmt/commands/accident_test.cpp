@@ -1,4 +1,6 @@
 // Ordinary accidents lose no run, model or corpus, and none ends with status 0.
+#include <sys/file.h>
+
 #include "nmt/checkpoint/run_folder.h"
 #include "tests/nmt/commands/program.h"
 
@@ -202,9 +204,19 @@ TEST_F(Accident, WhatAKillLeftOfAnExportOrACacheIsNeitherUsedNorKept) {
   const Path abandoned = folder.write("shared/.corpus-1.ids.7-a1.partial", "ids");
   const Path growing = folder.write("shared/.corpus-1.ids.8-a2.partial", "ids");
   fs::last_write_time(abandoned, fs::last_write_time(abandoned) - std::chrono::hours(48));
+  const Path in_use = folder.write("run/cache/.scratch.9-a3.partial", "ids");
+  const Descriptor holder = open_to_read(in_use);
+  ASSERT_EQ(flock(holder.number(), LOCK_SH), 0);
   ASSERT_THAT(train("run", "--epochs 2 --cache-dir shared"), Succeeds());
   EXPECT_FALSE(fs::exists(own) || fs::exists(abandoned));
-  EXPECT_TRUE(fs::exists(growing));
+  EXPECT_TRUE(fs::exists(growing) && fs::exists(in_use));
+}
+
+TEST_F(Accident, ACopyThatWasSyncedDuringASaveKeepsThatCheckpoint) {
+  ASSERT_THAT(train("run", "--epochs 1"), Succeeds());
+  folder.write("run/last/.unfinished", "");
+  EXPECT_THAT(train("run", "--epochs 2"),
+              ExitsWith(0, "continuing from run/checkpoints/step-00000005"));
 }
 
 }  // namespace
