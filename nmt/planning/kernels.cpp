@@ -156,6 +156,10 @@ Kernels plain_kernels(const Workload& workload, const std::vector<DeviceSpec>& d
 Placement choose_kernels(const Placement& plain, const KernelOptions& wanted,
                          const TrialRunner& trial) {
   if (!plain.devices.front().is_gpu() || !plain.workload.optimizer) return plain;
+  if (wanted.cudnn == true && plain.devices.front().lstm_library && !cudnn_has_work(plain))
+    inform(
+        "note: cuDNN runs only LSTM layers in one shard and one time chunk, and this plan has "
+        "none");
   std::vector<Candidate> candidates = list_candidates(plain, wanted);
   if (!trial) return largest(plain, candidates, wanted.graphs.value_or(false));
   if (candidates.size() == 1) return plain;
