@@ -4,7 +4,7 @@ if(NOT NMT_HAS_CUDA OR NOT NMT_NCCL_INCLUDE_DIR OR NOT NMT_CUDNN_INCLUDE_DIR)
   message(STATUS "Stand-in GPUs: not built, since they need the headers of CUDA, cuDNN and NCCL")
   return()
 endif()
-find_package(Boost REQUIRED COMPONENTS context)
+find_package(Boost REQUIRED CONFIG COMPONENTS context)
 
 file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/cuda/*.cu)
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "-Wno-unknown-pragmas;-fno-strict-aliasing")
