@@ -9,8 +9,6 @@
 namespace nmt::cpu {
 namespace {
 
-constexpr int64_t kTileRows = kInt8TileRows;
-
 // Stores round(values / scale) + zero, and returns the scale. That is NaN if any value is.
 template <class Byte>
 float quantize(const float* values, int64_t count, int largest, int zero, Byte* out) {
@@ -35,7 +33,7 @@ std::unique_ptr<Int8Product> product_by(Int8Kernel kernel, int64_t cols, int64_t
 class Int8Weight final : public PackedWeight {
  public:
   Int8Weight(const Tensor& weight, Int8Kernel kernel)
-      : PackedWeight(weight, kTileRows),
+      : PackedWeight(weight, kInt8TileRows),
         products_{product_by(kernel, columns_of(0).size(), depth_),
                   product_by(kernel, columns_of(panels_ - 1).size(), depth_)},
         input_zero_(products_[0]->input_zero()),
@@ -78,19 +76,19 @@ class Int8Weight final : public PackedWeight {
 
   // For each tile's rows, their scales and then their bytes.
   [[nodiscard]] int64_t block_floats() const {
-    return kTileRows + round_up(kTileRows * depth_, 64) / 4;
+    return kInt8TileRows + round_up(kInt8TileRows * depth_, 64) / 4;
   }
 
   [[nodiscard]] const float* prepare(std::span<const float* const> rows,
                                      std::vector<float>& room) const override {
-    float* inputs = aligned_room(room, divide_up(std::ssize(rows), kTileRows) * block_floats());
+    float* inputs = aligned_room(room, divide_up(std::ssize(rows), kInt8TileRows) * block_floats());
     vectorized(
         [&](Range all) {
           for (int64_t row = all.begin; row < all.end; ++row) {
-            float* block = inputs + row / kTileRows * block_floats();
+            float* block = inputs + row / kInt8TileRows * block_floats();
             uint8_t* bytes =
-                reinterpret_cast<uint8_t*>(block + kTileRows) + row % kTileRows * depth_;
-            block[row % kTileRows] =
+                reinterpret_cast<uint8_t*>(block + kInt8TileRows) + row % kInt8TileRows * depth_;
+            block[row % kInt8TileRows] =
                 quantize(rows[row], depth_, kLargestInt8Input, input_zero_, bytes);
           }
         },
@@ -99,8 +97,8 @@ class Int8Weight final : public PackedWeight {
   }
 
   void compute(const float* inputs, Range rows, int64_t panel, float* tile) const override {
-    const float* block = inputs + rows.begin / kTileRows * block_floats();
-    product_of(panel).multiply(reinterpret_cast<const uint8_t*>(block + kTileRows), rows.size(),
+    const float* block = inputs + rows.begin / kInt8TileRows * block_floats();
+    product_of(panel).multiply(reinterpret_cast<const uint8_t*>(block + kInt8TileRows), rows.size(),
                                room_ + panel * panel_bytes_, tile);
 
     const Range columns = columns_of(panel);
