@@ -13,7 +13,9 @@ TEST_P(CpuOperation, AgreesWithTheReference) {
     SCOPED_TRACE(std::to_string(threads) + " threads");
     for (const Precision precision : {Precision::kFp32, Precision::kBf16}) {
       SCOPED_TRACE(name_of(precision));
-      check_operation(GetParam(), select_devices({"cpu:0", threads, precision})[0]);
+      check_operation(
+          GetParam(),
+          select_devices({.devices = "cpu:0", .threads = threads, .precision = precision})[0]);
     }
   }
 }

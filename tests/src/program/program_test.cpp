@@ -16,6 +16,9 @@ using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
+// The matchers of GoogleTest 1.11 do not take a span.
+auto as_vector(const auto& values) { return std::vector(values.begin(), values.end()); }
+
 class Programs : public testing::Test {
  protected:
   // An operation that does whatever the test wants.
@@ -58,7 +61,7 @@ TEST_F(Programs, TemporariesShareMemoryOnceTheyAreDead) {
   }
   const auto result = program.download(sum.slice_cols(0, 2));
   const Schedule done = Executor().run(std::move(program));
-  EXPECT_THAT(result, ElementsAre(50, 50));
+  EXPECT_THAT(as_vector(result), ElementsAre(50, 50));
   EXPECT_EQ(first.pool().peak(), 2 * sum.bytes());
 }
 
@@ -109,11 +112,11 @@ TEST_F(Programs, AFailureStopsEveryDeviceAndLeavesThemUsable) {
   const auto result =
       program.download(program.on(second, program.upload_floats(first, std::vector{3.0F})));
   const Schedule done = executor.run(std::move(program));
-  EXPECT_THAT(result, ElementsAre(3));
+  EXPECT_THAT(as_vector(result), ElementsAre(3));
 }
 
 TEST_F(Programs, AStalledDeviceIsNamedAndEndsTheProcess) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  testing::GTEST_FLAG(death_test_style) = "threadsafe";
   program.traits.label = "decoder.1";
   const Tensor tensor = program.zeros(second, 1, 2);
   add_action(tensor, [] { std::this_thread::sleep_for(std::chrono::hours(1)); });
@@ -128,7 +131,7 @@ TEST_F(Programs, RunFromADevicesOwnThreadAndPassTheirFailureOn) {
     const Tensor sent = program.on(second, program.upload_floats(first, std::vector{3.0F}));
     const auto result = program.download(program.on(first, sent));
     const Schedule done = executor.run(std::exchange(program, {}));
-    EXPECT_THAT(result, ElementsAre(3));
+    EXPECT_THAT(as_vector(result), ElementsAre(3));
   };
   const auto work = [&, caller = std::this_thread::get_id()] {
     EXPECT_NE(std::this_thread::get_id(), caller);
@@ -141,7 +144,7 @@ TEST_F(Programs, RunFromADevicesOwnThreadAndPassTheirFailureOn) {
 }
 
 TEST_F(Programs, AStallIsSeenFromOutsideADevicesOwnThread) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  testing::GTEST_FLAG(death_test_style) = "threadsafe";
   program.traits.label = "decoder.1";
   add_action(program.zeros(second, 1, 2),
              [] { std::this_thread::sleep_for(std::chrono::hours(1)); });
@@ -156,9 +159,9 @@ TEST_F(Programs, AMicroBatchsValuesTravelToEachDeviceInOneUpload) {
   const auto floats = program.download(program.upload_floats(first, std::vector<float>(999, 5)));
   EXPECT_EQ(program.tasks().size(), 5) << "two uploads and three downloads";
   const Schedule done = Executor().run(std::move(program));
-  EXPECT_THAT(ids, ElementsAre(1, 2, 3));
-  EXPECT_THAT(other, ElementsAre(4));
-  EXPECT_THAT(floats, AllOf(testing::SizeIs(999), testing::Each(5)));
+  EXPECT_THAT(as_vector(ids), ElementsAre(1, 2, 3));
+  EXPECT_THAT(as_vector(other), ElementsAre(4));
+  EXPECT_THAT(as_vector(floats), AllOf(testing::SizeIs(999), testing::Each(5)));
 }
 
 TEST_F(Programs, MixedTypesAreRefused) {

@@ -249,7 +249,7 @@ TEST_F(StandInGraphs, AForkedStreamMustJoinAgain) {
 }
 
 TEST(StandInAtExit, ALeakFailsTheProcess) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  ::testing::GTEST_FLAG(death_test_style) = "threadsafe";
   const auto leak = [] {
     static_cast<void>(cuda::create_event(1).release());
     std::exit(EXIT_SUCCESS);
