@@ -120,9 +120,29 @@ SavedModel open_link(const Path& link, const std::vector<Path>& folders) {
       run.string());
 }
 
+// The corpus without which a checkpoint's run cannot go on.
+std::vector<Path> corpus_files(const Path& folder) try {
+  const TrainConfig c = read_state(folder).config;
+  std::vector<Path> files;
+  for (const auto* given :
+       {&c.train_source, &c.train_target, &c.train_tsv, &c.train_jsonl, &c.train_dialogues,
+        &c.valid_source, &c.valid_target, &c.valid_tsv, &c.valid_jsonl, &c.valid_dialogues})
+    std::ranges::copy(given->value_or(std::vector<Path>()), std::back_inserter(files));
+  std::erase_if(files, [](const Path& file) {
+    return !fs::is_regular_file(file) || file.string().starts_with("/dev/");
+  });
+  return files;
+} catch (const std::runtime_error&) {
+  return {};  // An exported model has no state, and an unreadable file cannot be meant.
+}
+
 // The files that it has, or will have, as a model or a run.
 std::vector<Path> own_files(const Path& folder) {
-  if (holds_model(folder)) return checkpoint_files(folder);
+  if (holds_model(folder)) {
+    std::vector<Path> files = corpus_files(folder);
+    std::ranges::copy(checkpoint_files(folder), std::back_inserter(files));
+    return files;
+  }
   if (listed_steps(folder).empty()) return {};
   return {folder / kMetricsFile, folder / kEventFile, folder / kPlanFile};
 }

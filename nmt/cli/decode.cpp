@@ -12,6 +12,7 @@
 #include "src/base/errors.h"
 #include "src/base/log.h"
 #include "src/base/nearest.h"
+#include "src/mpi/launcher.h"
 
 namespace nmt {
 namespace {
@@ -85,6 +86,11 @@ struct Translate final : Decode {
       for (const auto& found : translator.search(lines, {reader.name(), printed + 1}))
         results += lines_of(found);
       file.write(results);
+    }
+    if (printed == 0 && *input == "-" && *output != "-" && !mpi::error_prefix().empty()) {
+      throw InputError(
+          "the launcher gave this process no standard input, and it would empty --output; run "
+          "translate without a launcher");
     }
     file.commit();
     return 0;

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "nmt/checkpoint/run_folder.h"
-#include "src/base/log.h"
+#include "src/base/errors.h"
 
 namespace nmt {
 namespace {
@@ -42,51 +42,34 @@ void check_output(const Path& output, const OptionTable& options) {
       if (fs::is_directory(word)) folders.emplace_back(word);
     }
   }
-  if (belongs_to_model_or_run(file, folders)) refuse("a file of a model or a run");
+  if (belongs_to_model_or_run(file, folders))
+    refuse("a file of a model, of a run or of its corpus");
 }
 
 OutputFile::OutputFile(const Path& path) : path_(path) {
   // Opening standard output by a name would undo the shell's >>.
   if (path == "-" || is_same_file(path, kStandardOutput)) {
     file_.emplace(FileWriter::standard_output());
-  } else if (fs::is_regular_file(path)) {
+  } else if (fs::is_regular_file(path) && !fs::is_empty(path)) {
     const FileWriter writable(path, FileWriter::Mode::kAppend);
+    file_.emplace(scratch_for(path));
+    held_back_ = true;
   } else {
-    opened();
+    file_.emplace(path, FileWriter::Mode::kTruncate);
   }
-}
-
-OutputFile::~OutputFile() {
-  if (!backup_) return;
-  try {
-    file_.emplace(path_, FileWriter::Mode::kTruncate);
-    file_->write(MappedFile(backup_->reading_path()).bytes());
-    file_->commit();
-  } catch (const std::exception& error) {
-    warn("{} could not be put back as it was: {}", path_.string(), error.what());
-  }
-}
-
-// An earlier file is emptied only when there is something to put in it.
-FileWriter& OutputFile::opened() {
-  if (file_) return *file_;
-  if (fs::is_regular_file(path_) && !fs::is_empty(path_)) {
-    FileWriter copy = scratch_for(path_);
-    copy.write(MappedFile(path_).bytes());
-    copy.flush();
-    backup_.emplace(std::move(copy));
-  }
-  return file_.emplace(path_, FileWriter::Mode::kTruncate);
 }
 
 void OutputFile::write(std::string_view text) {
-  opened().write(text);
-  opened().flush();
+  file_->write(text);
+  file_->flush();
 }
 
+// In place, so that the file keeps its links, owner and permissions.
 void OutputFile::commit() {
-  opened().commit();
-  backup_.reset();
+  if (!held_back_) return file_->commit();
+  FileWriter file(path_, FileWriter::Mode::kTruncate);
+  file.write(MappedFile(file_->reading_path()).bytes());
+  file.commit();
 }
 
 }  // namespace nmt

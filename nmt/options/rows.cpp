@@ -38,7 +38,7 @@ OptionTable::OptionTable(DeviceConfig& c) {
      "Of products and activations; auto is 16 bits on GPUs with tensor cores, and otherwise fp32. "
      "int8 is for decoding on CPUs"},
     {"lstm-kernel", c.lstm_kernel, kChoiceOf<LstmKernel>,
-     "On GPUs: cuDNN, or the project's own; in training, auto times both"},
+     "For training on GPUs: cuDNN, or the project's own; a new run's auto times both"},
     {"peer-access", c.peer_access, kSwitch,
      "Copy directly between GPUs that offer it, instead of through the host", kLocal},
     {"stall-timeout", c.stall_timeout, kTime,
@@ -200,11 +200,11 @@ OptionTable::OptionTable(TrainConfig& c) : OptionTable(static_cast<DeviceConfig&
     {"valid-size", c.valid_size, integer(0, kMaxValidationPairs),
      "Or hold N training pairs out", kFixed},
     {"max-length", c.max_length, kLength, "Drop training pairs with more tokens on a side; crop a "
-     "conversation's context instead", kKept},
+     "conversation's context instead", kSteers},
     {"max-source-length", c.max_source_length, kLength,
-     "The same for sources alone (default: --max-length)", kKept},
+     "The same for sources alone (default: --max-length)", kSteers},
     {"max-target-length", c.max_target_length, kLength,
-     "The same for targets alone (default: --max-length)", kKept},
+     "The same for targets alone (default: --max-length)", kSteers},
     {"corpus-weights", c.corpus_weights, numbers(0, 1000),
      "How often an epoch takes the pairs of each training file, as in 1 0.25", kFixed},
     {"max-unknown-rate", c.max_unknown_rate, number(0, 1),

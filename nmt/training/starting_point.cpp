@@ -265,6 +265,7 @@ RunState StartingPoint::state(const TrainingData& data) const {
     inform(
         "changed: the validation set, metric or search, so the best checkpoint will be chosen "
         "afresh");
+    state.progress.pinned.insert(saved.progress.best->step);
     state.progress.best.reset();
     state.progress.validations_without_gain = 0;
   }

@@ -72,7 +72,7 @@ TEST_F(Accident, AnOutputOverwritesNoInputModelOrRun) {
   fs::create_hard_link(folder / "valid.src", folder / "same.src");
   for (const char* output :
        {"run/best/model.safetensors", "run/checkpoints/../last/state.json", "run/metrics.jsonl",
-        "model/model.safetensors", "soft", "hard", "same.src", "./decode.yaml"}) {
+        "model/model.safetensors", "soft", "hard", "same.src", "./decode.yaml", "train.tgt"}) {
     const std::string options = fmt::format("--config decode.yaml --output {} ", output);
     expect_refusal(translate(options + "--input valid.src"), "would overwrite");
     expect_refusal("score --ensemble run run --source valid.src --target valid.tgt " + options,
@@ -120,6 +120,18 @@ TEST_F(Accident, ARefusedInputLeavesTheOutputAsItWas) {
   Process piped(folder.path(), command);
   piped.ask("{\"other\": \"a\"}\n{\"other\": \"a\"}\n");
   EXPECT_EQ(piped.finish().status, 2);
+  EXPECT_EQ(folder.read("output"), "earlier work\n");
+
+  // The second of a launcher's processes reads nothing.
+  EXPECT_THAT(Process(folder.path(), translate("--output output"),
+                      "export OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=2")
+                  .finish(),
+              ExitsWith(2, "without a launcher"));
+  Process killed(folder.path(),
+                 translate("--output output --max-input-length 1 --decode-batch-size 1"));
+  for (int line = 0; line < 40; ++line) killed.tell(line == 39 ? "a b c\n" : "a\n");
+  killed.await("cropped");  // in its third group of lines
+  killed.stop(SIGKILL);
   EXPECT_EQ(folder.read("output"), "earlier work\n");
 
   const std::string translations = run(translate("--input valid.src")).output;
@@ -210,6 +222,15 @@ TEST_F(Accident, WhatAKillLeftOfAnExportOrACacheIsNeitherUsedNorKept) {
   ASSERT_THAT(train("run", "--epochs 2 --cache-dir shared"), Succeeds());
   EXPECT_FALSE(fs::exists(own) || fs::exists(abandoned));
   EXPECT_TRUE(fs::exists(growing) && fs::exists(in_use));
+}
+
+TEST_F(Accident, AnotherMetricKeepsTheBestCheckpointSoFar) {
+  ASSERT_THAT(train("run", "--epochs 2 --keep-checkpoints 1"), Succeeds());
+  const Path best = fs::canonical(folder / "run/best");
+  ASSERT_THAT(train("run", "--epochs 4 --best-metric chrf"), ExitsWith(0, "chosen afresh"));
+  EXPECT_NE(fs::canonical(folder / "run/best"), best);
+  EXPECT_TRUE(holds_model(best));
+  EXPECT_THAT(train("run", "--epochs 4 --max-length 50"), ExitsWith(2, "with other options"));
 }
 
 TEST_F(Accident, ACopyThatWasSyncedDuringASaveKeepsThatCheckpoint) {

@@ -63,9 +63,13 @@ class Process {
     if (id_ != 0) stop(SIGKILL);
   }
 
+  void tell(const std::string& line) const {
+    EXPECT_EQ(write(input_.number(), line.data(), line.size()), std::ssize(line));
+  }
+
   // Returns one line of output, and leaves the input open.
   std::string ask(const std::string& line) {
-    EXPECT_EQ(write(input_.number(), line.data(), line.size()), std::ssize(line));
+    tell(line);
     std::string answer;
     for (char letter = 0; letter != '\n' && read(output_.number(), &letter, 1) == 1;) {
       answer += letter;

@@ -145,7 +145,7 @@ TEST_F(Train, SavesOnASignalInAStepAValidationOrASave) {
   const std::string options = "--log-every 1 --valid-every 1 --save-every 1";
   // Each of these lines comes just before one of the three.
   for (const char* moment : {"saved", "tokens/s", "validation at"}) {
-    for (const int signal : {SIGTERM, SIGINT, SIGUSR1}) {
+    for (const int signal : {SIGTERM, SIGINT, SIGUSR1, SIGHUP}) {
       Process process(folder.path(), tiny("stopped", options + " " + kEndless));
       process.await(moment);
       const Outcome outcome = process.stop(signal);
