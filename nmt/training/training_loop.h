@@ -6,30 +6,14 @@
 #include "nmt/checkpoint/run_folder.h"
 #include "nmt/distributed/distributed_engine.h"
 #include "nmt/planning/calibration.h"
-#include "nmt/text/training_data.h"
 #include "nmt/trainer.h"
 #include "nmt/training/metrics_log.h"
+#include "nmt/training/run.h"
 #include "nmt/training/validation.h"
 
 namespace nmt {
 
 using Clock = std::chrono::steady_clock;
-
-// All that a run is, apart from its devices and its folder.
-struct Run {
-  TrainConfig config;
-  TrainingData data;
-  ModelInfo model;
-  RunState state;
-};
-
-// What the run's plan must have room for.
-Workload training_workload(const Run& run, const Batcher& batcher);
-
-bool out_of_patience(const Run& run);
-bool is_finished(const Run& run, const Batcher& batcher);
-// Says so if the learning rate's schedule does not suit the run's length.
-void check_schedule(const Run& run, const Batcher& batcher);
 
 class TrainingLoop {
  public:
