@@ -149,10 +149,7 @@ SoftmaxLayer::Likeliest SoftmaxLayer::likeliest(const Tensor& tokens, int count,
                         .forced = offer.forced.slice_cols(range.begin, rows),
                         .statistics = statistics,
                         .tokens = weight ? block[k].tokens : Tensor{},
-                        .weight = weight.value,
-                        .beams = weight && block.size() == 1
-                                     ? blocked.beams.slice_rows(range.begin, rows)
-                                     : Beams{}});
+                        .weight = weight.value});
       if (!offer.found.ids) return;
       copy(offer.arrived.slice_rows(0, rows), found);
       copy(place, offer.arrived.slice_rows(0, rows));

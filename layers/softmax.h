@@ -53,11 +53,10 @@ class SoftmaxLayer {
   Loss loss(const Tensor& tokens, std::span<const int32_t> labels, const LossSettings& settings,
             const LoneLabels& lone = {});
 
-  // What a search may not choose, or will not; see TopK.
+  // What a search may not choose; see TopK.
   struct Blocked {
     std::span<const int32_t> ids;     // [N, B]
     std::span<const int32_t> forced;  // [N]
-    Beams beams;                      // optional, on the root
   };
 
   struct Likeliest {

@@ -37,19 +37,6 @@ std::map<int, std::vector<Tensor>> product_weights(const Model& model) {
   return weights;
 }
 
-// The weights whose inputs are embeddings and nothing else.
-std::vector<Tensor> embedding_readers(const Model& model) {
-  std::vector<Tensor> weights;
-  for (const Replica& replica : model.replicas()) {
-    for (const auto* stack : {&replica.decoder, &replica.encoder, &replica.encoder_reverse}) {
-      if (stack->empty() || (stack == &replica.decoder && replica.input_feeding)) continue;
-      for (const RecurrentShard& shard : stack->front().shards)
-        weights.push_back(shard.weight_ih.value);
-    }
-  }
-  return weights;
-}
-
 }  // namespace
 
 int64_t graph_bytes(const Placement& placement) {
@@ -108,8 +95,6 @@ void Engine::pack_weights() {
     device.backend().pack_weights(weights,
                                   allocator(device, device.spec().precision == Precision::kInt8));
   }
-  for (const Tensor& weight : embedding_readers(model_))
-    weight.device().backend().cache_products(weight, allocator(weight.device(), false));
 }
 
 void Engine::reset_workspaces() {

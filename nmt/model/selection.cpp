@@ -67,16 +67,14 @@ Choices Selection::record_choices(Program& program, const SoftmaxWeights& weight
   }
 
   if (!sampling) {
-    const Beams beams{.totals = upload_halves(program, root, rows.log_probabilities),
-                      .sentences = program.upload(root, rows.sentences),
-                      .size = beam_size_};
+    const Tensor totals = upload_halves(program, root, rows.log_probabilities);
     const auto [candidates, losses] =
-        softmax.likeliest(tokens, beam_size_ + kSpareCandidates, {blocked, rows.forced, beams});
+        softmax.likeliest(tokens, beam_size_ + kSpareCandidates, {blocked, rows.forced});
     const Choices chosen = room(sentences_, beam_size_);
     program.add(ExtendBeams{.out = chosen,
                             .in = candidates,
                             .losses = losses,
-                            .totals = beams.totals,
+                            .totals = totals,
                             .starts = program.upload(root, starts)});
     return chosen;
   }

@@ -126,10 +126,6 @@ class CpuBackend final : public Backend {
     packed_.add(weights, precision_, allocate_room);
   }
 
-  void cache_products(const Tensor& weight, const Allocate& allocate_room) override {
-    packed_.add_cache(weight, allocate_room);
-  }
-
  private:
   static constexpr int64_t kHugePage = 2 * kMiB;
 

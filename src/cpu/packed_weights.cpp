@@ -1,7 +1,6 @@
 #include "src/cpu/packed_weights.h"
 
 #include "src/cpu/int8_weight.h"
-#include "src/cpu/product_cache.h"
 #include "src/device/pool.h"
 
 namespace nmt::cpu {
@@ -25,13 +24,6 @@ void PackedWeights::add(std::span<const Tensor> weights, Precision precision,
   entries_ = std::move(entries);
 }
 
-void PackedWeights::add_cache(const Tensor& weight, const Backend::Allocate& allocate) {
-  const auto found = entries_.find(key_of(weight));
-  if (found == entries_.end()) return;
-  if (std::byte* room = allocate(ProductCache::bytes(weight)))
-    found->second.cache = std::make_shared<ProductCache>(weight, room);
-}
-
 const PackedWeight* PackedWeights::find(const Tensor& weight) {
   const auto found = entries_.find(key_of(weight));
   if (found == entries_.end()) return nullptr;
@@ -44,8 +36,7 @@ const PackedWeight* PackedWeights::find(const Tensor& weight) {
 bool PackedWeights::multiply(const Matmul& op) {
   const PackedWeight* weight = find(op.right);
   if (weight == nullptr) return false;
-  ProductCache* cache = entries_.at(key_of(op.right)).cache.get();
-  cache != nullptr && !op.accumulate ? cache->multiply(op, *weight) : weight->multiply(op);
+  weight->multiply(op);
   return true;
 }
 

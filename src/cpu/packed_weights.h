@@ -12,15 +12,12 @@
 namespace nmt::cpu {
 
 class PackedWeight;
-class ProductCache;
 
 // One device's.
 class PackedWeights {
  public:
   // As Backend::pack_weights.
   void add(std::span<const Tensor> weights, Precision precision, const Backend::Allocate& allocate);
-  // As Backend::cache_products.
-  void add_cache(const Tensor& weight, const Backend::Allocate& allocate);
 
   [[nodiscard]] bool empty() const { return entries_.empty(); }
   // The weight's copy, or null. The first call packs it, on the device's threads.
@@ -34,7 +31,6 @@ class PackedWeights {
 
   struct Entry {
     std::shared_ptr<PackedWeight> copy;
-    std::shared_ptr<ProductCache> cache;
     std::byte* room = nullptr;
     bool packed = false;
   };

@@ -4,7 +4,6 @@
 #include "src/cpu/fused_top_k.h"
 #include "src/cpu/kernels.h"
 #include "src/cpu/loops.h"
-#include "src/cpu/pruned_top_k.h"
 #include "src/cpu/softmax.h"
 
 namespace nmt::cpu {
@@ -60,7 +59,7 @@ void select(int count, int k, const auto& key_of, const auto& keep) {
 
 void run(const TopK& op, PackedWeights& packed) {
   if (const PackedWeight* weight = packed.find(op.weight)) {
-    if (op.out.ids.cols <= kMostFusedCandidates) return pruned_top_k(op, *weight);
+    if (op.out.ids.cols <= kMostFusedCandidates) return fused_top_k(op, *weight);
     weight->multiply(op.projection());
   } else if (op.weight) {
     run(op.projection());

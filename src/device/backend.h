@@ -95,9 +95,6 @@ class Backend {
   // `allocate`, which returns null if there is no room.
   using Allocate = std::function<std::byte*(int64_t bytes)>;
   virtual void pack_weights(std::span<const Tensor> /*weights*/, const Allocate& /*allocate*/) {}
-  // Says that the same rows will often be multiplied by one of those, so their products may be
-  // kept.
-  virtual void cache_products(const Tensor& /*weight*/, const Allocate& /*allocate*/) {}
 };
 
 // A library's collectives among a fixed group of devices.

@@ -281,8 +281,6 @@ void check(const TopK& op) {
   expect_like("TopK's ids", op.logits, {op.ids});
   expect("the blocked tokens", op.blocked, op.logits.rows, op.blocked.cols);
   expect_ids("the forced tokens", op.forced, op.logits.rows);
-  expect("the hypotheses' totals", op.beams.totals, op.logits.rows, 2);
-  expect_ids("the hypotheses' sentences", op.beams.sentences, op.logits.rows);
   if (op.weight) check(op.projection());
   if (op.statistics) check(op.softmax());
   expect_fp32("TopK", {op.logits});

@@ -44,18 +44,6 @@ struct Candidates {
   }
 };
 
-// What a beam search will do with the candidates: keep each sentence's `size` likeliest extensions.
-struct Beams {
-  Tensor totals;     // [N, 2] integers: the halves of each hypothesis's log-probability, a double
-  Tensor sentences;  // [1, N] integers, in order: whose each is
-  int32_t size = 0;
-
-  Beams slice_rows(int64_t first, int64_t count) const {
-    if (!totals) return {};
-    return {totals.slice_rows(first, count), sentences.slice_cols(first, count), size};
-  }
-};
-
 // The K largest of each row of logits + bias, in the order of their columns. On a tie the lower
 // column is kept.
 struct TopK {
@@ -72,9 +60,6 @@ struct TopK {
   // `logits` is only room for them, which a back end may leave unwritten.
   Tensor tokens;  // [N, E]
   Tensor weight;  // [V, E]
-  // Optional, and only with a weight for the whole vocabulary. A back end may then give a row from
-  // which the search will keep nothing any finite statistics, and candidates of -infinity.
-  Beams beams;
 
   [[nodiscard]] Matmul projection() const {
     return {.out = logits, .left = tokens, .right = weight, .transpose_right = true};
@@ -83,10 +68,7 @@ struct TopK {
     return {.logits = logits, .bias = bias, .statistics = statistics};
   }
 
-  auto reads() {
-    return std::array{&bias,   &ids,    &blocked,      &forced,
-                      &tokens, &weight, &beams.totals, &beams.sentences};
-  }
+  auto reads() { return std::array{&bias, &ids, &blocked, &forced, &tokens, &weight}; }
   auto writes() { return std::array{&out.logits, &out.ids, &logits, &statistics}; }
 
   // `values` are `count` of row r's logits, from column `first` on. `threads` share them.

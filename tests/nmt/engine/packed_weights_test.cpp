@@ -98,15 +98,5 @@ TEST_P(PackedWeights, AreLeftOutInFp32WhereThePlanFillsTheDevice) {
   EXPECT_EQ(scores_of(*tight), scores_of(*roomy));
 }
 
-TEST_P(PackedWeights, DoWithoutCachesInInt8WhereThoseDoNotFit) {
-  const auto roomy = loaded(alone, Precision::kInt8);
-  roomy->pack_weights();
-  const int64_t limit = roomy->placement().peak_bytes.front() - 1;
-  const auto tight = loaded(alone, Precision::kInt8, limit);
-  tight->pack_weights();
-  EXPECT_LT(tight->placement().peak_bytes.front(), limit);
-  EXPECT_EQ(scores_of(*tight), scores_of(*roomy));
-}
-
 }  // namespace
 }  // namespace nmt::testing

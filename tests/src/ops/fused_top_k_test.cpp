@@ -6,7 +6,6 @@
 #include <numeric>
 
 #include "src/cpu/kernels.h"
-#include "src/cpu/pruned_top_k.h"
 #include "tests/src/ops/strided.h"
 
 namespace nmt {
@@ -85,69 +84,6 @@ TEST(FusedTopK, ChoosesAsTheSeparateStepsDo) {
       }
     }
   }
-}
-
-// The parameter is the number of rows in a full beam.
-class PrunedTopK : public testing::TestWithParam<int> {};
-INSTANTIATE_TEST_SUITE_P(Beams, PrunedTopK, testing::Values(2, 5, 12));
-
-TEST_P(PrunedTopK, LeavesOutOnlyRowsThatTheSearchWouldDrop) {
-  constexpr int kSentences = 130, kWords = 40;
-  const int size = GetParam();
-  std::vector<int32_t> owners, firsts{0};
-  for (int sentence = 0; sentence < kSentences; ++sentence) {
-    owners.resize(owners.size() + (sentence % 4 == 0 ? sentence % size : size), sentence);
-    firsts.push_back(static_cast<int32_t>(owners.size()));
-  }
-  const int64_t rows = std::ssize(owners);
-  const auto integers = [](const std::vector<int32_t>& values) {
-    return Strided(1, std::ssize(values), [&](int64_t, int64_t i) { return float_of(values[i]); });
-  };
-  const Strided sentences = integers(owners), starts = integers(firsts);
-  // A forced token is often so unlikely that its row's extension loses.
-  const Strided forced(1, rows, [](int64_t, int64_t row) { return float_of(row % 7 ? ~0U : 3); });
-  const Strided totals(rows, 2, [&](int64_t row, int64_t half) {
-    const auto rank = static_cast<double>(row - firsts[owners[row]]);
-    const double total = -rank * (owners[row] % 16) / size * 0.5 - uniform(1, row);
-    return std::bit_cast<std::array<float, 2>>(total)[half];
-  });
-  const Strided tokens(rows, 2, whole(1)), weight(kWords, 2, whole(2)), bias(1, kWords, whole(3));
-  const auto packed = cpu::fp32_weight(weight.view);
-  std::vector<float> room;
-  packed->pack(weight.view, bytes_in(room, packed->bytes()));
-
-  // Returns what is chosen, and the number of rows that were left out.
-  const auto search = [&](const Beams& beams) {
-    const Result found(rows, size + 2);
-    const Candidates candidates{found.logits.view, found.ids.view};
-    cpu::pruned_top_k({.out = candidates,
-                       .bias = bias.view,
-                       .forced = forced.view,
-                       .statistics = found.statistics.view,
-                       .tokens = tokens.view,
-                       .weight = weight.view,
-                       .beams = beams},
-                      *packed);
-    const Strided losses(rows, kLossColumns, whole(4)), chosen(3L * kSentences, size, whole(5));
-    int left_out = 0;
-    for (int64_t row = 0; row < rows; ++row) {
-      SoftmaxLosses{.losses = losses.view, .statistics = found.statistics.view}.combine(row);
-      left_out += std::ranges::max(std::span(found.logits.view.row(row), size + 2)) == -INFINITY;
-    }
-    const auto third = [&](int64_t i) {
-      return chosen.view.slice_rows(i * kSentences, kSentences);
-    };
-    cpu::run(ExtendBeams{
-        {third(0), third(1), third(2)}, candidates, losses.view, totals.view, starts.view});
-    std::vector<uint32_t> bits;
-    std::ranges::transform(chosen.values, std::back_inserter(bits), bits_of);
-    return std::pair(bits, left_out);
-  };
-  const auto [expected, none] = search({});
-  const auto [found, left_out] = search({totals.view, sentences.view, size});
-  EXPECT_TRUE(found == expected);
-  EXPECT_EQ(none, 0);
-  EXPECT_GT(left_out, rows / 10);
 }
 
 }  // namespace

@@ -5,7 +5,6 @@
 
 #include "src/cpu/int8_weight.h"
 #include "src/cpu/kernels.h"
-#include "src/cpu/product_cache.h"
 #include "tests/src/ops/strided.h"
 
 namespace nmt {
@@ -117,49 +116,6 @@ TEST(PackedWeight, AddsEachElementOnceHoweverThreadsShareTheTiles) {
     omp_set_num_threads(usual);
     EXPECT_TRUE(found.values == expected.values) << threads << " threads, " << rows << " rows";
   }
-}
-
-class ProductCache : public testing::Test {
- protected:
-  ProductCache() { packed->pack(weight.view, bytes_in(packed_room, packed->bytes())); }
-
-  // Some tokens' vectors begin alike.
-  static Strided embeddings(int64_t rows, int64_t first_token, int64_t tokens) {
-    return {rows, 9, [=](int64_t row, int64_t col) {
-              const int64_t token = first_token + static_cast<int64_t>(derive_key(1, row) % tokens);
-              return uniform(derive_key(2, col == 0 ? token / 2 : token), col);
-            }};
-  }
-
-  std::vector<float> product(const Strided& left, bool cached) {
-    const Strided out(left.view.rows, weight.view.rows, noise(3));
-    const Matmul op{out.view, left.view, weight.view, false, true};
-    cached ? cache.multiply(op, *packed) : packed->multiply(op);
-    return out.values;
-  }
-
-  Strided weight{70, 9, noise(1)};
-  std::unique_ptr<cpu::PackedWeight> packed = cpu::fp32_weight(weight.view);
-  std::vector<float> packed_room, cache_room;
-  cpu::ProductCache cache{weight.view, bytes_in(cache_room, cpu::ProductCache::bytes(weight.view))};
-};
-
-TEST_F(ProductCache, GivesTheSameBitsWhetherRowsRepeatOrOverflowIt) {
-  constexpr int64_t kRows = cpu::ProductCache::kRows;
-  for (const int64_t rows : {int64_t{1}, int64_t{50}, 5 * kRows, int64_t{50}, kRows}) {
-    for (const int64_t tokens : {int64_t{7}, 3 * kRows}) {
-      const Strided left = embeddings(rows, 0, tokens);
-      ASSERT_TRUE(product(left, true) == product(left, false)) << rows << " of " << tokens;
-    }
-  }
-}
-
-TEST_F(ProductCache, MultipliesOnlyRowsThatItHasNotSeen) {
-  const Strided seen = embeddings(20, 0, 1), unseen = embeddings(20, 2, 1);
-  const std::vector<float> expected = product(seen, true), other = product(unseen, false);
-  std::ranges::fill(packed_room, 0);
-  EXPECT_EQ(product(seen, true), expected);
-  EXPECT_NE(product(unseen, true), other);
 }
 
 }  // namespace
