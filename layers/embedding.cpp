@@ -35,7 +35,8 @@ EmbeddingLayer::EmbeddingLayer(Program& program, const EmbeddingWeights& weights
                                Device& device, DropoutSite dropout)
     : program_(program), weights_(weights), sequences_(sequences), dropout_(dropout) {
   const Tensor& first_table = weights.shards.front().table.value;
-  const bool all_here = weights.shards.size() == 1 && &first_table.device() == &device;
+  const bool all_here = weights.shards.size() == 1 && &first_table.device() == &device &&
+                        first_table.layout == WeightLayout::kPlain;
   const int64_t grain = program.padded && !all_here ? divide_up(sequences.rows(), 4) : 0;
   room_ = std::min(sequences.rows() + grain * std::ssize(weights.shards),
                    weights.shards.back().ids.end);

@@ -32,14 +32,14 @@ class LibraryRecurrence final : public Recurrence {
 
   Tensor forward(int) override {
     input_ = for_library(input_);
-    program_.add(pass(LibraryLstm::Pass::kForward, weights_.packed.value, input_));
+    program_.add(pass(LibraryLstm::Pass::kForward, weights_.for_library.value, input_));
     return mirror_ ? turn(hidden_, output_) : hidden_;
   }
 
   void backward(int, const Tensor& d_hidden, const Tensor& d_input) override {
     const bool accumulate = program_.accumulates(d_input);
     const Tensor term = accumulate ? program_.temporary_like(d_input) : d_input;
-    LibraryLstm data = pass(LibraryLstm::Pass::kBackwardData, weights_.packed.value,
+    LibraryLstm data = pass(LibraryLstm::Pass::kBackwardData, weights_.for_library.value,
                             mirror_ ? program_.temporary_like(term) : term);
     data.d_hidden = for_library(d_hidden);
     program_.add(data);
@@ -69,11 +69,11 @@ class LibraryRecurrence final : public Recurrence {
 
   // The library can only add, and only to a gradient of its weights' type.
   void add_parameter_gradients() {
-    if (!weights_.packed.gradient) return;
+    if (!weights_.for_library.gradient) return;
     bool accumulate = false;
     for (const Parameter& parameter : {weights_.weight_ih, weights_.weight_hh, weights_.bias})
       accumulate = program_.accumulates(parameter.gradient);
-    const auto& [value, gradient] = weights_.packed;
+    const auto& [value, gradient] = weights_.for_library;
     const bool direct = value.type == gradient.type;
     const Tensor sum = direct ? gradient : program_.temporary_like(value);
     if (!direct || !accumulate) add_deferrable(program_, Zero{sum});

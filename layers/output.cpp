@@ -5,15 +5,14 @@ namespace nmt {
 // Each part has a product with its own columns of the weight, so nothing is concatenated.
 Tensor OutputLayer::forward(int chunk, const Parts& parts) {
   begin_forward(program_, weights_.name);
-  values_ = program_.activation(device(), parts.front().rows, weights_.weight.value.rows);
+  values_ = program_.activation(device(), parts.front().rows, weights_.bias.value.cols);
   parts_.clear();
-  for (int64_t first = 0; const Tensor& part : parts) {
+  for (size_t i = 0; i < parts.size(); ++i) {
     program_.add(Matmul{.out = values_,
-                        .left = parts_.emplace_back(program_.on(device(), part)),
-                        .right = weights_.weight.value.slice_cols(first, part.cols),
+                        .left = parts_.emplace_back(program_.on(device(), parts[i])),
+                        .right = weights_.weights[i].value,
                         .transpose_right = true,
-                        .accumulate = first > 0});
-    first += part.cols;
+                        .accumulate = i > 0});
   }
 
   std::vector<int32_t> row_of_token;
@@ -44,11 +43,9 @@ Parts OutputLayer::backward(int chunk, const Tensor& d_tokens) {
                                    .out_rows = program_.upload(device(), token_of_row_),
                                    .mask = dropout_.mask(program_, device(), sequences_, chunk)});
   Parts d_parts;
-  for (int64_t first = 0; const Tensor& part : parts_) {
-    const Parameter weight = weights_.weight.slice_cols(first, part.cols);
-    d_parts.push_back(project_backward(program_, weight, values_));
-    add_weight_gradient(program_, weight, part, values_);
-    first += part.cols;
+  for (size_t i = 0; i < parts_.size(); ++i) {
+    d_parts.push_back(project_backward(program_, weights_.weights[i], values_));
+    add_weight_gradient(program_, weights_.weights[i], parts_[i], values_);
   }
   add_bias_gradient(program_, weights_.bias, values_);
   return d_parts;

@@ -9,8 +9,8 @@ namespace nmt {
 
 struct OutputWeights {
   const char* name = "";
-  Parameter weight;  // [E, H + M]
-  Parameter bias;    // [1, E]
+  std::array<Parameter, 2> weights;  // [E, H] and [E, M]: the weight's columns for each part
+  Parameter bias;                    // [1, E]
 };
 
 class OutputLayer {

@@ -10,11 +10,11 @@ namespace nmt {
 
 // All the gates of U of a layer's H units. A layer that is not divided has one shard.
 struct RecurrentShard {
-  Parameter weight_ih;  // [GU, input]
-  Parameter weight_hh;  // [GU, H]
-  Parameter bias;       // [1, GU]
-  Parameter bias_hn;    // [1, U] of a cell that splits its last gate
-  Parameter packed;     // [1, n] all of them, if they are in the layout of the device's LstmLibrary
+  Parameter weight_ih;    // [GU, input]
+  Parameter weight_hh;    // [GU, H]
+  Parameter bias;         // [1, GU]
+  Parameter bias_hn;      // [1, U] of a cell that splits its last gate
+  Parameter for_library;  // [1, n] all of them, if they lie as the device's LstmLibrary wants
   Range units;
 
   Device& device() const { return weight_hh.device(); }

@@ -13,7 +13,7 @@ RecurrentLayer::RecurrentLayer(Program& program, const RecurrentWeights& weights
                 : program.activation(device(), sequences.rows(), weights.units());
   const Tensor hidden = weights.residual ? program.temporary_like(output_) : output_;
   const bool by_library =
-      weights.shards.front().packed && sequences.chunks() == 1 && sequences.steps() > 1;
+      weights.shards.front().for_library && sequences.chunks() == 1 && sequences.steps() > 1;
   recurrence_ = by_library
                     ? library_lstm(program, weights, sequences, input_, hidden)
                     : fused_recurrence(program, weights, sequences, input_, hidden, wiring.initial);

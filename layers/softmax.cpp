@@ -34,8 +34,7 @@ void SoftmaxLayer::for_each_block(const std::vector<View>& whole, const auto& vi
         if (*row) *row = row->slice_cols(range.begin, range.size());
       }
       if (view.d_tokens) view.d_tokens = view.d_tokens.slice_rows(range.begin, range.size());
-      view.logits =
-          weights_.shards[k].weight ? logits_[turn_][k].slice_rows(0, range.size()) : view.tokens;
+      view.logits = logits_[turn_][k].slice_rows(0, range.size());
     }
     visit(block, range);
   }
@@ -75,12 +74,10 @@ SoftmaxLayer::Loss SoftmaxLayer::loss(const Tensor& tokens, std::span<const int3
   }
   const Tensor losses = program_.temporary(root(), tokens.rows, kLossColumns);
   for_each_block(whole, [&](const std::vector<View>& block, Range range) {
-    for (size_t k = 0; k < block.size(); ++k) {
-      const Parameter& weight = weights_.shards[k].weight;
-      if (weight) project(program_, weight, block[k].tokens, block[k].logits);
-    }
+    for (size_t k = 0; k < block.size(); ++k)
+      project(program_, weights_.shards[k].weight, block[k].tokens, block[k].logits);
     const Tensor block_losses = losses.slice_rows(range.begin, range.size());
-    const Tensor statistics = gather_room(
+    const Tensor statistics = all_statistics(
         range.size(),
         lone.statistics ? lone.statistics.slice_rows(range.begin, range.size()) : Tensor{});
     if (training_) return backward(block, statistics, block_losses, settings.smoothing);
@@ -90,10 +87,51 @@ SoftmaxLayer::Loss SoftmaxLayer::loss(const Tensor& tokens, std::span<const int3
           whole.front().scales};
 }
 
-SoftmaxLayer::Likeliest SoftmaxLayer::likeliest(const Tensor& tokens, int count,
+std::vector<SoftmaxLayer::Mixture> SoftmaxLayer::make_mixtures(
+    std::span<const SoftmaxInput> models) {
+  std::vector<Mixture> mixtures;
+  for (const Tensor& logits : logits_.front()) {
+    Device& device = logits.device();
+    Mixture& mixture = mixtures.emplace_back(Mixture{
+        .logits = program_.temporary(device, logits.rows, logits.stride).slice_cols(0, logits.cols),
+        .no_bias = program_.zeros(device, 1, logits.cols)});
+    for (const SoftmaxInput& model : models)
+      mixture.tokens.push_back(program_.on(device, model.tokens));
+  }
+  return mixtures;
+}
+
+void SoftmaxLayer::add_probabilities(std::span<const SoftmaxInput> models,
+                                     const std::vector<Mixture>& mixtures,
+                                     const std::vector<View>& block, Range range) {
+  const int64_t rows = range.size();
+  for (size_t m = 0; m < models.size(); ++m) {
+    const auto& shards = models[m].weights->shards;
+    const Tensor losses = program_.temporary(root(), rows, kLossColumns);
+    combine(block, all_statistics(rows), losses, 0, [&](int64_t k, const Tensor& statistics) {
+      const Tensor logits =
+          project(program_, shards[k].weight, mixtures[k].tokens[m].slice_rows(range.begin, rows),
+                  mixtures[k].logits.slice_rows(0, rows));
+      program_.add(SoftmaxStatistics{
+          .logits = logits, .bias = shards[k].bias.value, .statistics = statistics});
+    });
+    for (size_t k = 0; k < shards.size(); ++k) {
+      program_.add(AddProbabilities{.log_sum = block[k].logits,
+                                    .logits = mixtures[k].logits.slice_rows(0, rows),
+                                    .bias = shards[k].bias.value,
+                                    .losses = program_.on(shards[k].bias.device(), losses),
+                                    .accumulate = m > 0});
+    }
+  }
+}
+
+SoftmaxLayer::Likeliest SoftmaxLayer::likeliest(std::span<const SoftmaxInput> models, int count,
                                                 const Blocked& blocked, const UseBlock& use_block) {
   begin_forward(program_, weights_.name);
-  const auto room = [&](Device& device, int64_t rows, int64_t cols) {
+  const Tensor& tokens = models.front().tokens;
+  const bool alone = models.size() == 1;
+  const std::vector<Mixture> mixtures = alone ? std::vector<Mixture>() : make_mixtures(models);
+  const auto candidates_on = [&](Device& device, int64_t rows, int64_t cols) {
     return Candidates{program_.temporary(device, rows, cols),
                       program_.temporary(device, rows, cols, DataType::kInt32)};
   };
@@ -114,20 +152,21 @@ SoftmaxLayer::Likeliest SoftmaxLayer::likeliest(const Tensor& tokens, int count,
   for (const auto& shard : weights_.shards) {
     Device& device = shard.bias.device();
     const int64_t cols = std::min<int64_t>(count, shard.ids.size());
-    whole.push_back({program_.on(device, tokens)});
+    whole.push_back({alone ? program_.on(device, tokens) : tokens});
     Offer& offer = offers.emplace_back(Offer{
         program_.upload(device, blocked.ids).reshape(tokens.rows, blocked.ids.size() / tokens.rows),
         program_.upload(device, blocked.forced),
         {offered, offered + cols}});
     offered += cols;
     if (&device == &root()) continue;
-    offer.found = room(device, block_tokens_, cols);
-    offer.arrived = room(root(), block_tokens_, cols);
+    offer.found = candidates_on(device, block_tokens_, cols);
+    offer.arrived = candidates_on(root(), block_tokens_, cols);
   }
   const bool merges = offered > count;
-  const Candidates before_merge = merges ? room(root(), block_tokens_, offered) : Candidates{};
+  const Candidates before_merge =
+      merges ? candidates_on(root(), block_tokens_, offered) : Candidates{};
   const int64_t held = use_block ? block_tokens_ : tokens.rows;
-  const Likeliest all{room(root(), held, std::min<int64_t>(count, offered)),
+  const Likeliest all{candidates_on(root(), held, std::min<int64_t>(count, offered)),
                       program_.temporary(root(), held, kLossColumns)};
 
   for_each_block(whole, [&](const std::vector<View>& block, Range range) {
@@ -136,24 +175,26 @@ SoftmaxLayer::Likeliest SoftmaxLayer::likeliest(const Tensor& tokens, int count,
     const Likeliest result{all.candidates.slice_rows(first, rows),
                            all.losses.slice_rows(first, rows)};
     const Candidates joined = merges ? before_merge.slice_rows(0, rows) : result.candidates;
-    combine(block, gather_room(rows), result.losses, 0, [&](int64_t k, const Tensor& statistics) {
-      const Offer& offer = offers[k];
-      const Candidates place = joined.slice_cols(offer.columns.begin, offer.columns.size());
-      const Candidates found = offer.found.ids ? offer.found.slice_rows(0, rows) : place;
-      const auto& [weight, bias, ids] = weights_.shards[k];
-      program_.add(TopK{.out = found,
-                        .logits = block[k].logits,
-                        .bias = bias.value,
-                        .first_id = static_cast<int32_t>(ids.begin),
-                        .blocked = offer.blocked.slice_rows(range.begin, rows),
-                        .forced = offer.forced.slice_cols(range.begin, rows),
-                        .statistics = statistics,
-                        .tokens = weight ? block[k].tokens : Tensor{},
-                        .weight = weight.value});
-      if (!offer.found.ids) return;
-      copy(offer.arrived.slice_rows(0, rows), found);
-      copy(place, offer.arrived.slice_rows(0, rows));
-    });
+    if (!alone) add_probabilities(models, mixtures, block, range);
+    combine(block, all_statistics(rows), result.losses, 0,
+            [&](int64_t k, const Tensor& statistics) {
+              const Offer& offer = offers[k];
+              const Candidates place = joined.slice_cols(offer.columns.begin, offer.columns.size());
+              const Candidates found = offer.found.ids ? offer.found.slice_rows(0, rows) : place;
+              const auto& [weight, bias, ids] = weights_.shards[k];
+              program_.add(TopK{.out = found,
+                                .logits = block[k].logits,
+                                .bias = alone ? bias.value : mixtures[k].no_bias,
+                                .first_id = static_cast<int32_t>(ids.begin),
+                                .blocked = offer.blocked.slice_rows(range.begin, rows),
+                                .forced = offer.forced.slice_cols(range.begin, rows),
+                                .statistics = statistics,
+                                .tokens = alone ? block[k].tokens : Tensor{},
+                                .weight = alone ? weight.value : Tensor{}});
+              if (!offer.found.ids) return;
+              copy(offer.arrived.slice_rows(0, rows), found);
+              copy(place, offer.arrived.slice_rows(0, rows));
+            });
     if (merges)
       program_.add(TopK{.out = result.candidates, .logits = joined.logits, .ids = joined.ids});
     if (use_block) use_block(result, range);
@@ -161,7 +202,7 @@ SoftmaxLayer::Likeliest SoftmaxLayer::likeliest(const Tensor& tokens, int count,
   return all;
 }
 
-Tensor SoftmaxLayer::gather_room(int64_t tokens, const Tensor& lone_statistics) {
+Tensor SoftmaxLayer::all_statistics(int64_t tokens, const Tensor& lone_statistics) {
   const int64_t own = std::ssize(weights_.shards) * tokens;
   const Tensor all = program_.temporary(root(), own + lone_statistics.rows, kStatisticCount);
   if (lone_statistics)

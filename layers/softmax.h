@@ -13,7 +13,7 @@ namespace nmt {
 
 struct SoftmaxWeights {
   struct Shard {
-    Parameter weight;  // [V, E]; without it, the tokens are the logits already
+    Parameter weight;  // [V, E]
     Parameter bias;    // [1, V]
     Range ids;
   };
@@ -22,6 +22,12 @@ struct SoftmaxWeights {
   std::vector<Shard> shards;
 
   int32_t vocabulary() const { return static_cast<int32_t>(shards.back().ids.end); }
+};
+
+// One model's input to its softmax.
+struct SoftmaxInput {
+  const SoftmaxWeights* weights = nullptr;
+  Tensor tokens;  // [N, E]
 };
 
 struct LossSettings {
@@ -66,8 +72,9 @@ class SoftmaxLayer {
   using UseBlock = std::function<void(const Likeliest&, Range)>;
 
   // Each token's `count` likeliest successors over all shards, on the root. With `use_block` they
-  // exist for one block at a time, and only it may read them.
-  Likeliest likeliest(const Tensor& tokens, int count, const Blocked& blocked,
+  // exist for one block at a time, and only it may read them. The `models` are sharded alike, and
+  // the first is this layer's. With several, a token's probability is the mean of theirs.
+  Likeliest likeliest(std::span<const SoftmaxInput> models, int count, const Blocked& blocked,
                       const UseBlock& use_block = {});
 
  private:
@@ -77,9 +84,20 @@ class SoftmaxLayer {
     Tensor logits;  // of a block only
   };
 
+  // What a shard needs to average several models.
+  struct Mixture {
+    std::vector<Tensor> tokens;  // by model
+    Tensor logits;               // of one model, for a block
+    Tensor no_bias;
+  };
+
+  std::vector<Mixture> make_mixtures(std::span<const SoftmaxInput> models);
+  // Makes the block's logits the logarithms of the sums of the models' probabilities.
+  void add_probabilities(std::span<const SoftmaxInput> models, const std::vector<Mixture>& mixtures,
+                         const std::vector<View>& block, Range range);
   void for_each_block(const std::vector<View>& whole, const auto& visit);
   // Room for every shard's statistics of a block, on the root. Any lone labels' come last.
-  Tensor gather_room(int64_t tokens, const Tensor& lone_statistics = {});
+  Tensor all_statistics(int64_t tokens, const Tensor& lone_statistics = {});
   // Has find(k, room) record shard k's statistics, and combines them all on the root.
   void combine(const std::vector<View>& block, const Tensor& statistics, const Tensor& losses,
                float smoothing, const auto& find);

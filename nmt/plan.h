@@ -15,6 +15,6 @@ struct PlanResult {
 };
 
 // Places a model on present or described hardware, and predicts its memory and speed.
-PlanResult plan(const PlanConfig& config);
+PlanResult plan(const PlanConfig& config, Logger logger = {});
 
 }  // namespace nmt

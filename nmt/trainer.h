@@ -1,8 +1,8 @@
 #pragma once
 
-#include <atomic>
 #include <csignal>
 #include <map>
+#include <memory>
 
 #include "nmt/plan.h"
 
@@ -30,10 +30,12 @@ struct TrainResult {
   int signal = 0;  // that stopped it
 };
 
+class CallThread;
+
 // Under an MPI launcher, every process makes the same one call, and a failure ends all of them.
 class Trainer {
  public:
-  explicit Trainer(const TrainConfig& config);
+  explicit Trainer(const TrainConfig& config, Logger logger = {});
 
   // Starts a run in output_dir, or continues the one that is there. It is saved on return.
   TrainResult train(const TrainCallbacks& callbacks = {});
@@ -44,7 +46,7 @@ class Trainer {
 
  private:
   TrainConfig config_;
-  std::atomic<int> stop_signal_ = 0;
+  std::shared_ptr<CallThread> thread_;
 };
 
 }  // namespace nmt

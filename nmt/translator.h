@@ -17,6 +17,8 @@ struct Location {
   int64_t line = 1;
 };
 
+class CallThread;
+
 // A trained model, or an ensemble of them. The first call puts it on its devices, even with no
 // lines. Calls must not overlap. For a dialogue model, a line is a conversation with __eou__
 // between its turns.
@@ -24,9 +26,8 @@ class Translator {
  public:
   using Lines = std::vector<std::string>;
 
-  explicit Translator(const DecodeConfig& config);
-  Translator(Translator&&) noexcept;
-  ~Translator();
+  explicit Translator(const DecodeConfig& config, Logger logger = {});
+  Translator(Translator&&) noexcept = default;
 
   Lines translate(const Lines& sources);
   // Up to n_best for each source, the best first.
@@ -50,7 +51,10 @@ class Translator {
 
  private:
   class Impl;
-  std::unique_ptr<Impl> impl_;
+  auto call(auto work);
+
+  std::shared_ptr<CallThread> thread_;
+  std::shared_ptr<Impl> impl_;
 };
 
 }  // namespace nmt

@@ -13,7 +13,11 @@
 
 namespace nmt {
 
-// Receives progress and warnings, a line at a time, from any thread. Without it they are dropped.
+enum class LogLevel : uint8_t { kInfo, kWarning };
+// Receives one Trainer's or Translator's lines, on the thread that called it.
+using Logger = std::function<void(LogLevel, std::string_view)>;
+
+// Receives the lines of all that have no Logger, from any thread. Without it they are dropped.
 void set_log_handler(std::function<void(std::string_view)> handler);
 
 // What kind of failure the library threw: 2 bad options or input, 3 out of memory, 1 any other.

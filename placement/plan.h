@@ -33,6 +33,7 @@ struct Kernels {
   bool graphs = false;  // Steps whose shape has come before are replayed as CUDA graphs.
   bool padded = false;  // Training batches are padded further, so that their shapes repeat.
   bool paired = false;  // The fused directions of encoder.0 share their launches.
+  bool packed = false;  // A CPU that decodes holds its weights in the layouts of its kernels.
 
   bool operator==(const Kernels&) const = default;
 };

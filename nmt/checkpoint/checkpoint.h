@@ -33,7 +33,7 @@ class SavedModel {
 
   const Path& folder() const { return folder_; }
   const ModelInfo& info() const { return info_; }
-  uint32_t weights_checksum() const { return weights_.data_checksum(); }
+  const SafetensorsFile& weights() const { return weights_; }
   void read(const ParameterVisitor& take) const;
 
  private:

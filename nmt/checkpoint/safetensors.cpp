@@ -172,6 +172,12 @@ void SafetensorsFile::read(const SliceVisitor& take) const {
   }
 }
 
+void SafetensorsFile::read(const std::string& name, int64_t first, std::span<float> values) const {
+  const auto entry =
+      std::ranges::find(entries_, name, [&](Entry one) { return tensors_[one.tensor].name; });
+  read_bytes(entry->offset + first * int64_t{sizeof(float)}, std::as_writable_bytes(values));
+}
+
 void SafetensorsFile::read_bytes(int64_t offset, std::span<std::byte> bytes) const {
   while (!bytes.empty()) {
     const ssize_t count = ::pread(file_.number(), bytes.data(), bytes.size(), offset);

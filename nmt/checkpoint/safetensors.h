@@ -27,6 +27,7 @@ class SafetensorsFile {
   SafetensorsFile(Path path, std::vector<TensorInfo> tensors);
 
   void read(const SliceVisitor& take) const;
+  void read(const std::string& name, int64_t first, std::span<float> values) const;
   uint32_t data_checksum() const { return checksum_; }
 
  private:

@@ -10,7 +10,7 @@
 #include "placement/trace.h"
 #include "src/base/errors.h"
 #include "src/base/log.h"
-#include "src/cpu/host.h"
+#include "src/cpu/threads/instructions.h"
 #include "src/program/measure.h"
 
 namespace nmt {
@@ -121,6 +121,17 @@ struct Bench final : Command {
   }
 
   int run() override {
+    CallThread thread(config.stall_timeout->count());
+    try {
+      call_in_job(thread, [this] { measure(); });
+    } catch (const Stalled& error) {  // The call still refers to this object.
+      log_fatal(fmt::format("error: {}", error.what()));
+      std::_Exit(exit_status(error));
+    }
+    return 0;
+  }
+
+  void measure() {
     ProcessGroup group{config};
     group.run(options, [&] {
       if (config.trace) check_trace_path(*config.trace);
@@ -130,7 +141,7 @@ struct Bench final : Command {
       PlanRequest request = plan_request(config);
       request.trial = std::bind_front(&ProcessGroup::try_placement, &group);
       Placement placement = place(workload, devices, request);
-      if (*config.precision == "auto" && cpu::has_bf16()) suggest_bf16(placement);
+      if (*config.precision == "auto" && cpu::instructions().bf16) suggest_bf16(placement);
       Output output = describe(placement, run_benchmark(placement, config, *steps));
       config.trace.reset();
       if (*scaling) add_scaling(placement, config, *steps, output);
@@ -138,7 +149,6 @@ struct Bench final : Command {
                   : output.text);
       return TrainResult();
     });
-    return 0;
   }
 };
 

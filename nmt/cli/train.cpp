@@ -1,3 +1,5 @@
+#include <atomic>
+
 #include "nmt/cli/commands.h"
 #include "nmt/parser/parser.h"
 #include "nmt/trainer.h"

@@ -56,7 +56,7 @@ Ids Beam::blocked_after(const Ids& ids) const {
   return blocked;
 }
 
-void Beam::advance(int32_t sentence, const Selection& selection, const Decoding& decoding) {
+void Beam::advance(int32_t sentence, const Decoding& decoding) {
   if (open_.empty()) return;
   for (size_t i = 0; options_.attention && i < open_.size(); ++i) {
     const auto weights = decoding.attention(open_[i].row).first(source_length_);
@@ -65,7 +65,7 @@ void Beam::advance(int32_t sentence, const Selection& selection, const Decoding&
   }
   std::vector<Extension> extensions;
   extensions.reserve(options_.beam_size);
-  for (const auto [row, token, log_probability] : selection.choices(sentence)) {
+  for (const auto [row, token, log_probability] : decoding.choices(sentence)) {
     if (log_probability == -INFINITY) continue;
     const Open& open = open_[row - open_.front().row];
     extensions.push_back({open.log_probability + log_probability, &open, token});

@@ -15,7 +15,7 @@ class Beam {
   void add_rows(int32_t sentence, DecodingRows& rows);
 
   // Extends them by what that step chose. The beam shrinks by each that ends.
-  void advance(int32_t sentence, const Selection& selection, const Decoding& decoding);
+  void advance(int32_t sentence, const Decoding& decoding);
 
   std::vector<Hypothesis> ranked() &&;
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "nmt/decoding/beam.h"
-#include "nmt/decoding/ensemble.h"
+#include "nmt/engine/engine.h"
 #include "src/base/errors.h"
 #include "src/base/random.h"
 
@@ -13,7 +13,7 @@ namespace {
 bool fits(Engine& engine, size_t sentences, size_t source_length, const SearchOptions& options) {
   const auto length = static_cast<int>(source_length);
   const std::vector<int64_t> needed =
-      decoding_bytes(engine.model(), static_cast<int>(sentences), length,
+      decoding_bytes(engine.models(), static_cast<int>(sentences), length,
                      options.longest_output(length - 1) + 1, options.beam_size);
   return std::all_of(engine.devices().begin(), engine.devices().end(), [&](const auto& device) {
     return needed[device->index()] <= engine.spare_bytes(*device);
@@ -36,111 +36,37 @@ Decoding::Allocate allocator(const Engine& engine, std::deque<Allocation>& memor
   };
 }
 
-DecodingRows open_rows(std::span<Beam> beams) {
-  DecodingRows rows;
-  for (int32_t i = 0; i < std::ssize(beams); ++i) beams[i].add_rows(i, rows);
-  return rows;
-}
-
-void advance(std::span<Beam> beams, const Selection& selection, const Decoding& decoding) {
-  for (int32_t i = 0; i < std::ssize(beams); ++i) beams[i].advance(i, selection, decoding);
-}
-
 // The replicas each take a share of the sources, and step together.
 void search_batch(Engine& engine, const std::vector<const Ids*>& sources, std::span<Beam> beams,
                   const SearchOptions& options) {
-  struct Share {
-    const Replica& replica;
-    std::span<Beam> beams;
-    Decoding decoding;
-    Selection selection;
-  };
   std::deque<Allocation> memory;
-  const Plan& plan = engine.model().plan();
-  std::vector<Share> shares;
+  std::vector<std::pair<Decoding, std::span<Beam>>> shares;
   Program encoding;
-  for (const Replica& replica : engine.model().replicas()) {
-    const Range own = Range{0, std::ssize(sources)}.part(replica.index, plan.replicas);
-    if (own.empty()) break;
-    shares.push_back({replica, beams.subspan(own.begin, own.size()),
-                      Decoding(replica, {sources.begin() + own.begin, sources.begin() + own.end},
-                               options.beam_size, allocator(engine, memory)),
-                      Selection(static_cast<int>(own.size()), options.beam_size)});
-    shares.back().decoding.record_encoding(encoding, plan.time_chunks);
+  const int replicas = engine.placement().plan.replicas;
+  for (int replica = 0; replica < std::min<int64_t>(replicas, std::ssize(sources)); ++replica) {
+    const Range own = Range{0, std::ssize(sources)}.part(replica, replicas);
+    shares.emplace_back(
+        Decoding(engine.models(), replica, {sources.begin() + own.begin, sources.begin() + own.end},
+                 options.beam_size, allocator(engine, memory)),
+        beams.subspan(own.begin, own.size()));
+    shares.back().first.record_encoding(encoding);
   }
   engine.executor().run(std::move(encoding));
 
   for (;;) {
     Program program;
-    for (Share& share : shares) {
-      const DecodingRows rows = open_rows(share.beams);
-      if (rows.tokens.empty()) continue;
-      const Tensor tokens = share.decoding.record_step(program, rows, options.attention);
-      share.selection.record(program, share.replica.softmax, tokens, rows, options.sampling);
+    for (auto& [decoding, own] : shares) {
+      DecodingRows rows;
+      for (int32_t i = 0; i < std::ssize(own); ++i) own[i].add_rows(i, rows);
+      if (!rows.tokens.empty())
+        decoding.record_step(program, rows, options.sampling, options.attention);
     }
     if (program.tasks().empty()) return;
     const Schedule step = engine.executor().run(std::move(program));
-    for (const Share& share : shares) advance(share.beams, share.selection, share.decoding);
-  }
-}
-
-// Every member takes all the sources.
-void search_batch(Ensemble& ensemble, const std::vector<const Ids*>& sources, std::span<Beam> beams,
-                  const SearchOptions& options) {
-  std::deque<Allocation> memory;
-  std::vector<Decoding> decodings;
-  std::vector<Program> encodings(ensemble.members().size());
-  for (size_t m = 0; const Engine* member : ensemble.members()) {
-    decodings
-        .emplace_back(member->model().replicas().front(), sources, options.beam_size,
-                      allocator(*member, memory))
-        .record_encoding(encodings[m++], member->model().plan().time_chunks);
-  }
-  ensemble.run(std::move(encodings));
-
-  Selection selection(static_cast<int>(sources.size()), options.beam_size);
-  for (DecodingRows rows; !(rows = open_rows(beams)).tokens.empty();) {
-    std::vector<Program> programs(decodings.size());
-    std::vector<Tensor> tokens(decodings.size());
-    for (size_t m = 0; m < decodings.size(); ++m)
-      tokens[m] = decodings[m].record_step(programs[m], rows, options.attention && m == 0);
-    const auto step =
-        ensemble.run_and_select(std::move(programs), tokens, rows, options.sampling, selection);
-    advance(beams, selection, decodings.front());
-  }
-}
-
-std::vector<std::vector<Hypothesis>> search_in_batches(auto& searcher,
-                                                       const std::vector<Engine*>& engines,
-                                                       std::span<const Ids> sources,
-                                                       const SearchOptions& options,
-                                                       std::span<const int64_t> numbers) {
-  std::vector<const Ids*> sorted;
-  for (const Ids& source : sources) sorted.push_back(&source);
-  std::stable_sort(sorted.begin(), sorted.end(),
-                   [](const Ids* a, const Ids* b) { return a->size() < b->size(); });
-
-  const int batch_size = options.batch_size_on(engines.front()->placement().devices.front());
-  std::vector<std::vector<Hypothesis>> results(sources.size());
-  for (auto first = sorted.begin(); first != sorted.end();) {
-    int64_t count = std::min<int64_t>(batch_size, sorted.end() - first);
-    for (Engine* engine : engines) {
-      while (count > 1 && !fits(*engine, count, first[count - 1]->size(), options)) count /= 2;
+    for (const auto& [decoding, own] : shares) {
+      for (int32_t i = 0; i < std::ssize(own); ++i) own[i].advance(i, decoding);
     }
-    const std::vector<const Ids*> batch(first, first + count);
-    std::vector<Beam> beams;
-    beams.reserve(batch.size());
-    for (const Ids* source : batch) {
-      const int64_t place = source - sources.data();
-      const int64_t number = numbers.empty() ? place : numbers[place];
-      beams.emplace_back(options, engines.front()->model().config().target_vocab_size,
-                         source->size(), sampling_key(options.sampling, *source, number));
-    }
-    search_batch(searcher, batch, beams, options);
-    for (Beam& beam : beams) results[*first++ - sources.data()] = std::move(beam).ranked();
   }
-  for (Engine* engine : engines) engine->reset_workspaces();
-  return results;
 }
 
 }  // namespace
@@ -173,19 +99,29 @@ int SearchOptions::longest_output(int source_length) const {
 std::vector<std::vector<Hypothesis>> search(Engine& engine, std::span<const Ids> sources,
                                             const SearchOptions& options,
                                             std::span<const int64_t> numbers) {
-  std::vector<std::vector<Hypothesis>> results;
-  const auto work = [&] {
-    results = search_in_batches(engine, {&engine}, sources, options, numbers);
-  };
-  Device& first = *engine.devices().front();
-  first.spec().is_gpu() ? work() : engine.executor().call_on(first, work);
-  return results;
-}
+  std::vector<const Ids*> sorted;
+  for (const Ids& source : sources) sorted.push_back(&source);
+  std::ranges::stable_sort(sorted, {}, &Ids::size);
 
-std::vector<std::vector<Hypothesis>> search(Ensemble& ensemble, std::span<const Ids> sources,
-                                            const SearchOptions& options,
-                                            std::span<const int64_t> numbers) {
-  return search_in_batches(ensemble, ensemble.members(), sources, options, numbers);
+  const int batch_size = options.batch_size_on(engine.placement().devices.front());
+  std::vector<std::vector<Hypothesis>> results(sources.size());
+  for (auto first = sorted.begin(); first != sorted.end();) {
+    int64_t count = std::min<int64_t>(batch_size, sorted.end() - first);
+    while (count > 1 && !fits(engine, count, first[count - 1]->size(), options)) count /= 2;
+    const std::vector<const Ids*> batch(first, first + count);
+    std::vector<Beam> beams;
+    beams.reserve(batch.size());
+    for (const Ids* source : batch) {
+      const int64_t place = source - sources.data();
+      const int64_t number = numbers.empty() ? place : numbers[place];
+      beams.emplace_back(options, engine.model().config().target_vocab_size, source->size(),
+                         sampling_key(options.sampling, *source, number));
+    }
+    search_batch(engine, batch, beams, options);
+    for (Beam& beam : beams) results[*first++ - sources.data()] = std::move(beam).ranked();
+  }
+  engine.reset_workspaces();
+  return results;
 }
 
 }  // namespace nmt

@@ -12,7 +12,6 @@ namespace nmt {
 
 struct DeviceSpec;
 class Engine;
-class Ensemble;
 
 struct SearchOptions {
   int beam_size = 5;          // or, with sampling, the samples to draw
@@ -43,10 +42,6 @@ struct Hypothesis {
 // may be many; they are batched by length. A source's samples depend on the seed, its ids and its
 // entry in `numbers` (by default its place), so that a repeated source is answered afresh.
 std::vector<std::vector<Hypothesis>> search(Engine& engine, std::span<const Ids> sources,
-                                            const SearchOptions& options,
-                                            std::span<const int64_t> numbers = {});
-// Its attention is the first member's.
-std::vector<std::vector<Hypothesis>> search(Ensemble& ensemble, std::span<const Ids> sources,
                                             const SearchOptions& options,
                                             std::span<const int64_t> numbers = {});
 

@@ -3,20 +3,15 @@
 #include <algorithm>
 #include <csignal>
 
-#include "nmt/checkpoint/run_folder.h"
 #include "nmt/decoding/attention_map.h"
-#include "nmt/decoding/ensemble.h"
-#include "nmt/decoding/search.h"
-#include "nmt/engine/devices.h"
-#include "nmt/engine/engine.h"
+#include "nmt/decoding/loaded_model.h"
 #include "nmt/options/option_table.h"
 #include "nmt/text/training_data.h"
+#include "src/base/context.h"
 #include "src/base/log.h"
 
 namespace nmt {
 namespace {
-
-constexpr int kTypicalLength = 32;
 
 // Asking for one way of decoding sets aside a default that would choose the other.
 DecodeConfig over_model_defaults(const DecodeConfig& given, DecodeConfig defaults) {
@@ -37,24 +32,6 @@ size_t most_attended_word(const std::vector<float>& weights, const Ids& source) 
     if (rank(i) > rank(best)) best = i;
   }
   return best;
-}
-
-std::vector<SavedModel> open_models(const DecodeConfig& config) {
-  if (config.model && config.ensemble) throw InputError("give --model or --ensemble, not both");
-  if (!config.model && !config.ensemble)
-    throw InputError("decoding needs --model, a checkpoint or a run folder, or --ensemble");
-  std::vector<SavedModel> models;
-  for (const Path& folder : config.model ? std::vector{*config.model} : *config.ensemble) {
-    models.push_back(open_model(folder));
-    if (models.back().info().tokenizer.fingerprint() == models[0].info().tokenizer.fingerprint())
-      continue;
-    throw InputError(
-        "the models of an --ensemble must share a tokenizer, but {} and {} do not; train them on "
-        "the same text, or with the same --sentencepiece-model or vocabularies",
-        models[0].folder().string(), models.back().folder().string());
-  }
-  if (models.empty()) throw InputError("--ensemble needs a model");
-  return models;
 }
 
 SearchOptions checked_search(const DecodeConfig& config, TokenizerKind tokenizer) {
@@ -89,11 +66,11 @@ struct Source {
 class Translator::Impl {
  public:
   explicit Impl(const DecodeConfig& given)
-      : models(open_models(given)),
-        tokenizer(models.front().info().tokenizer),
-        own_config(over_model_defaults(given, models.front().info().decoding)),
+      : model(given),
+        tokenizer(model.info().tokenizer),
+        own_config(over_model_defaults(given, model.info().decoding)),
         source_screen(tokenizer, Side::kSource,
-                      own_config.context_turns ? 0 : models.front().info().longest_source),
+                      own_config.context_turns ? 0 : model.info().longest_source),
         target_screen(tokenizer, Side::kTarget, 0) {
     configure(own_config);
   }
@@ -101,16 +78,6 @@ class Translator::Impl {
   void configure(const DecodeConfig& wanted) {
     options = checked_search(wanted, tokenizer.settings().kind);
     config = wanted;
-  }
-
-  // Runs a call that request_stop may end.
-  auto stoppable(const auto& call) {
-    try {
-      return call();
-    } catch (const Interrupted&) {
-      stop_signal = 0;
-      throw Interrupted("the Translator was asked to stop");
-    }
   }
 
   Source encode(std::string text, const Location& from, int64_t index) {
@@ -137,54 +104,20 @@ class Translator::Impl {
     return sources;
   }
 
-  // Puts the models on their devices, afresh if they lack room for this much.
-  void make_room(int source_length, int target_length, int beam_size) {
-    const auto room = [](const Workload& workload) {
-      return std::tuple(workload.longest_source, workload.longest_target, workload.beam_size);
-    };
-    const Workload before = workload_;
-    workload_.make_room(source_length, target_length, beam_size);
-    if (engines_.size() == models.size() && room(workload_) == room(before)) return;
-    try {
-      use_fewest_devices(config, std::bind_front(&Impl::load, this));
-    } catch (...) {
-      workload_ = before;  // A later call may ask for less.
-      throw;
+  std::vector<double> score(const Lines& sources, const Lines& targets,
+                            const Location& sources_from, const Location& targets_from) {
+    Batch pairs;
+    for (Source& source : encode(sources, sources_from)) {
+      const Ids target = tokenizer.encode(Side::kTarget, targets[pairs.size()]);
+      if (target.size() > kMaxSentenceLength + 1) {
+        throw InputError("{}:{}: a target can have at most {} tokens", targets_from.name,
+                         targets_from.line + pairs.size(), kMaxSentenceLength);
+      }
+      target_screen.add(targets[pairs.size()], target);
+      pairs.push_back({std::move(source.ids), target});
     }
-  }
-
-  void load(const std::vector<DeviceSpec>& devices) {
-    ensemble_.reset();
-    engines_.clear();
-    config.decode_batch_size = options.batch_size_on(devices.front());
-    workload_.typical_batch = {
-        .sentences = *config.decode_batch_size,
-        .source_length = std::clamp(workload_.longest_source, 1, kTypicalLength),
-        .target_length = std::clamp(workload_.longest_target, 1, kTypicalLength)};
-    const auto shares = divide_devices(devices, static_cast<int>(models.size()));
-    std::vector<Engine*> members;
-    for (size_t m = 0; m < models.size(); ++m) {
-      workload_.model = models[m].info().config;
-      Placement placement = place(workload_, shares[m], {{.replicas = models.size() > 1 ? 1 : 0}});
-      for (const std::string& note : placement.notes) inform("note: {}", note);
-      auto engine = std::make_unique<Engine>(std::move(placement), /*allow_growth=*/true,
-                                             config.stall_timeout->count());
-      models[m].read(std::bind_front(&Engine::write, engine.get()));
-      engine->pack_weights();
-      if (!*config.gpu_allow_growth) engine->reserve_planned_memory();
-      engine->executor().interrupt_on(&stop_signal);
-      members.push_back(engines_.emplace_back(std::move(engine)).get());
-    }
-    if (members.size() > 1) ensemble_.emplace(members, devices.size());
-  }
-
-  int batch_size() const {
-    return options.batch_size_on(engines_.front()->placement().devices.front());
-  }
-
-  std::vector<double> score(const Batch& batch) {
-    return stoppable(
-        [&] { return ensemble_ ? ensemble_->score(batch) : engines_.front()->score(batch); });
+    target_screen.report(targets_from.name);
+    return model.score(pairs, options);
   }
 
   // An empty source has one translation, which is empty.
@@ -197,12 +130,8 @@ class Translator::Impl {
       wanted.push_back(sources[i].ids);
       numbers.push_back(decoded + i - sampling_start);
     }
-    const int longest = *config.max_input_length + 1;
-    make_room(longest, options.longest_output(longest) + 1, options.beam_size);
-    auto found = stoppable([&] {
-      return ensemble_ ? nmt::search(*ensemble_, wanted, options, numbers)
-                       : nmt::search(*engines_.front(), wanted, options, numbers);
-    });
+    auto found = model.search(wanted, *config.max_input_length + 1, options, numbers);
+    config.decode_batch_size = options.batch_size_on(model.device());
 
     std::vector<std::vector<Translation>> results;
     auto next = found.begin();
@@ -222,7 +151,7 @@ class Translator::Impl {
     return results;
   }
 
-  const std::vector<SavedModel> models;
+  LoadedModel model;
   const Tokenizer& tokenizer;
   const DecodeConfig own_config;  // the constructor's
   DecodeConfig config;            // with set_options
@@ -230,7 +159,6 @@ class Translator::Impl {
   InputScreen source_screen, target_screen;
   int64_t decoded = 0;  // sources, over all calls
   int64_t sampling_start = 0, attention_start = 0;
-  std::atomic<int> stop_signal = 0;
 
  private:
   template <class Token>
@@ -261,27 +189,33 @@ class Translator::Impl {
     const AttentionMap map{tokens_of(source), tokens_of(hypothesis, source), hypothesis.attention};
     map.write(*config.attention_output, decoded - attention_start);
   }
-
-  Workload workload_;
-  std::vector<std::unique_ptr<Engine>> engines_;  // by model
-  std::optional<Ensemble> ensemble_;              // if there are several
 };
 
-Translator::Translator(const DecodeConfig& config) : impl_(std::make_unique<Impl>(config)) {}
-Translator::Translator(Translator&&) noexcept = default;
-Translator::~Translator() = default;
+Translator::Translator(const DecodeConfig& config, Logger logger)
+    : thread_(std::make_shared<CallThread>(overlay(DecodeConfig(), config).stall_timeout->count(),
+                                           std::move(logger))),
+      impl_(thread_->call([config] { return std::make_shared<Impl>(config); })) {}
+
+// `work` gets the Impl, and must own all else that it uses.
+auto Translator::call(auto work) try {
+  return thread_->call([impl = impl_, work = std::move(work)] { return work(*impl); });
+} catch (const Interrupted&) {
+  thread_->context().stop_signal = 0;
+  throw Interrupted("the Translator was asked to stop");
+}
 
 const DecodeConfig& Translator::config() const { return impl_->config; }
-void Translator::request_stop() noexcept { impl_->stop_signal = SIGINT; }
+void Translator::request_stop() noexcept { thread_->context().request_stop(SIGINT); }
 
 void Translator::set_options(const DecodeConfig& options) {
   OptionValues fixed = given_values(static_cast<const DeviceConfig&>(options));
   if (options.model || options.ensemble) fixed[options.model ? "model" : "ensemble"];
   if (!fixed.empty())
     throw InputError("a Translator's --{} cannot change; make a new one", fixed.begin()->first);
+  thread_->check_idle();
   impl_->configure(over_model_defaults(options, impl_->own_config));
   if (options.attention_output) impl_->attention_start = impl_->decoded;
-  impl_->stop_signal = 0;
+  thread_->context().stop_signal = 0;
 }
 
 void Translator::restart_sampling() { impl_->sampling_start = impl_->decoded; }
@@ -294,14 +228,16 @@ Translator::Lines Translator::translate(const Lines& sources) {
 
 std::vector<std::vector<Translation>> Translator::search(const Lines& sources,
                                                          const Location& from) {
-  return impl_->decode(impl_->encode(sources, from));
+  return call([=](Impl& impl) { return impl.decode(impl.encode(sources, from)); });
 }
 
 std::vector<Translation> Translator::reply(const Lines& turns, const Location& from) {
   const std::string context = context_of(unwrapped(turns), config().context_turns.value_or(1));
-  const Source source = impl_->encode(context, from, 0);
-  impl_->source_screen.report(from.name);
-  return impl_->decode({source}).front();
+  return call([=](Impl& impl) {
+    const Source source = impl.encode(context, from, 0);
+    impl.source_screen.report(from.name);
+    return impl.decode({source}).front();
+  });
 }
 
 std::vector<double> Translator::score(const Lines& sources, const Lines& targets,
@@ -310,28 +246,7 @@ std::vector<double> Translator::score(const Lines& sources, const Lines& targets
     throw InputError("{} has {} lines, but {} has {}", sources_from.name, sources.size(),
                      targets_from.name, targets.size());
   }
-  Batch pairs;
-  Workload needed;
-  for (Source& source : impl_->encode(sources, sources_from)) {
-    const Ids target = impl_->tokenizer.encode(Side::kTarget, targets[pairs.size()]);
-    if (target.size() > kMaxSentenceLength + 1) {
-      throw InputError("{}:{}: a target can have at most {} tokens", targets_from.name,
-                       targets_from.line + pairs.size(), kMaxSentenceLength);
-    }
-    impl_->target_screen.add(targets[pairs.size()], target);
-    needed.make_room(std::ssize(source.ids), std::ssize(target));
-    pairs.push_back({std::move(source.ids), target});
-  }
-  impl_->target_screen.report(targets_from.name);
-  impl_->make_room(needed.longest_source, needed.longest_target, 1);
-  std::vector<double> scores(pairs.size());
-  for (const auto& group : group_by_length(pairs, {.size = impl_->batch_size()})) {
-    Batch batch;
-    for (const size_t index : group) batch.push_back(pairs[index]);
-    const std::vector<double> found = impl_->score(batch);
-    for (size_t i = 0; i < group.size(); ++i) scores[group[i]] = found[i];
-  }
-  return scores;
+  return call([=](Impl& impl) { return impl.score(sources, targets, sources_from, targets_from); });
 }
 
 }  // namespace nmt

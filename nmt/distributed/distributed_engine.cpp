@@ -1,16 +1,13 @@
 #include "nmt/distributed/distributed_engine.h"
 
 #include "nmt/distributed/message.h"
-#include "src/base/errors.h"
+#include "src/base/context.h"
 
 namespace nmt {
 namespace {
 
-auto unless_stopped(Engine& engine, const std::atomic<int>* stop, const auto& work)
-    -> decltype(work()) {
-  engine.executor().interrupt_on(stop);
-  const std::shared_ptr<void> undo(nullptr,
-                                   [&](void*) { engine.executor().interrupt_on(nullptr); });
+auto unless_stopped(Engine& engine, const auto& work) -> decltype(work()) {
+  const Interruptible interruptible;
   try {
     return work();
   } catch (const Interrupted&) {
@@ -21,14 +18,14 @@ auto unless_stopped(Engine& engine, const std::atomic<int>* stop, const auto& wo
 
 }  // namespace
 
-std::vector<double> score_share(Engine& engine, const Batch& batch, const std::atomic<int>* stop) {
-  return unless_stopped(engine, stop, [&] { return engine.score(batch); });
+std::vector<double> score_share(Engine& engine, const Batch& batch) {
+  return unless_stopped(engine, [&] { return engine.score(batch); });
 }
 
 std::vector<Ids> translate_share(Engine& engine, const std::vector<Ids>& sources,
-                                 const SearchOptions& options, const std::atomic<int>* stop) {
+                                 const SearchOptions& options) {
   std::vector<Ids> best;
-  for (auto& found : unless_stopped(engine, stop, [&] { return search(engine, sources, options); }))
+  for (auto& found : unless_stopped(engine, [&] { return search(engine, sources, options); }))
     best.push_back(found.empty() ? Ids{} : std::move(found.front().ids));
   return best;
 }
@@ -56,7 +53,7 @@ std::vector<Result> DistributedEngine::gather(std::vector<Result> own) {
   for (int process = 1; process < processes_; ++process) {
     Message reply = Message::from(process);
     const auto theirs = reply.take<std::vector<Result>>();
-    if (stop_signal_ == 0) stop_signal_ = reply.take<int>();
+    Context::current().request_stop(reply.take<int>());
     own.insert(own.end(), theirs.begin(), theirs.end());
   }
   return own;
@@ -75,8 +72,7 @@ DistributedEngine::DistributedEngine(Placement placement, const DeviceConfig& co
     : processes_(placement.plan.processes) {
   for (int process = 1; process < processes_; ++process)
     placement_message(Request::kOpenEngine, placement).send_to(process);
-  engine_ = std::make_unique<Engine>(std::move(placement), *config.gpu_allow_growth,
-                                     config.stall_timeout->count());
+  engine_ = std::make_unique<Engine>(std::move(placement), *config.gpu_allow_growth);
 }
 
 // After a failure the whole job is about to be abandoned, and closing could wait for the workers.
@@ -134,20 +130,18 @@ StepResult DistributedEngine::finish(PreparedStep& step) {
     result.loss_sum += reply.take<double>();
     result.source_tokens += reply.take<int64_t>();
     result.target_tokens += reply.take<int64_t>();
-    if (stop_signal_ == 0) stop_signal_ = reply.take<int>();
+    Context::current().request_stop(reply.take<int>());
   }
   return result;
 }
 
-std::vector<double> DistributedEngine::score(const Batch& batch, const std::atomic<int>& stop) {
-  return gather(score_share(*engine_, scatter(Request::kScore, batch), &stop));
+std::vector<double> DistributedEngine::score(const Batch& batch) {
+  return gather(score_share(*engine_, scatter(Request::kScore, batch)));
 }
 
 std::vector<Ids> DistributedEngine::translate(const std::vector<Ids>& sources,
-                                              const SearchOptions& options,
-                                              const std::atomic<int>& stop) {
-  return gather(
-      translate_share(*engine_, scatter(Request::kSearch, sources, options), options, &stop));
+                                              const SearchOptions& options) {
+  return gather(translate_share(*engine_, scatter(Request::kSearch, sources, options), options));
 }
 
 }  // namespace nmt

@@ -49,15 +49,13 @@ class DistributedEngine {
   StepResult finish(PreparedStep& step);
   void set_loss_scale(const LossScale& scale);
 
-  // A signal in `stop`, or in a worker's, cuts these short, and then they have too few results.
-  std::vector<double> score(const Batch& batch, const std::atomic<int>& stop);
+  // A stop signal in any process cuts these short, and then they have too few results.
+  std::vector<double> score(const Batch& batch);
   // The best hypothesis for each source.
-  std::vector<Ids> translate(const std::vector<Ids>& sources, const SearchOptions& options,
-                             const std::atomic<int>& stop);
+  std::vector<Ids> translate(const std::vector<Ids>& sources, const SearchOptions& options);
 
   int processes() const { return processes_; }
   const Engine& local() const { return *engine_; }
-  int workers_stop_signal() const { return stop_signal_; }  // as of their latest reply; 0 if none
 
  private:
   void broadcast(const auto&... values) const;
@@ -69,13 +67,12 @@ class DistributedEngine {
   std::vector<Result> gather(std::vector<Result> own);  // and the workers' stop signals
 
   int processes_;
-  int stop_signal_ = 0;
   std::unique_ptr<Engine> engine_;
 };
 
-// One process's share of `score` and of `translate`. Empty if a signal in `stop` cut it short.
-std::vector<double> score_share(Engine& engine, const Batch& batch, const std::atomic<int>* stop);
+// One process's share of `score` and of `translate`. Empty if a stop signal cut it short.
+std::vector<double> score_share(Engine& engine, const Batch& batch);
 std::vector<Ids> translate_share(Engine& engine, const std::vector<Ids>& sources,
-                                 const SearchOptions& options, const std::atomic<int>* stop);
+                                 const SearchOptions& options);
 
 }  // namespace nmt

@@ -112,7 +112,7 @@ std::vector<DeviceSpec> ProcessGroup::find_devices() const {
 TrialResult ProcessGroup::try_placement(const Placement& placement) const {
   for (int process = 1; process < membership.cluster.processes; ++process)
     placement_message(Request::kTry, placement).send_to(process);
-  TrialResult all = run_trial(placement, config.stall_timeout->count());
+  TrialResult all = run_trial(placement);
   for (int process = 1; process < membership.cluster.processes; ++process) {
     auto theirs = Message::from(process).take<TrialResult>();
     const std::string name = mpi::name_of_process(process);

@@ -5,6 +5,7 @@
 #include "nmt/options/option_table.h"
 #include "nmt/planning/planning.h"
 #include "nmt/trainer.h"
+#include "src/base/context.h"
 #include "src/mpi/processes.h"
 
 namespace nmt {
@@ -12,10 +13,18 @@ namespace nmt {
 class Message;
 enum class Request : uint8_t;
 
+// As thread.call(work), for work that runs a ProcessGroup: a stall in one of several processes ends
+// them all.
+auto call_in_job(CallThread& thread, auto work) try {
+  return thread.call(std::move(work));
+} catch (const Stalled&) {
+  if (mpi::has_others()) mpi::abandon_job(std::current_exception());
+  throw;
+}
+
 struct ProcessGroup {
   const DeviceConfig& config;
-  mutable std::function<void()> on_start;         // once this process's engine is open
-  const std::atomic<int>* stop_signal = nullptr;  // which a worker passes on to the leader
+  mutable std::function<void()> on_start;  // once this process's engine is open
   mpi::Membership membership;
 
   // Calls `lead` in the leader, and returns its result in every process. Processes whose options or

@@ -4,7 +4,7 @@
 #include "nmt/distributed/message.h"
 #include "nmt/distributed/process_group.h"
 #include "nmt/engine/trial.h"
-#include "src/base/errors.h"
+#include "src/base/context.h"
 
 namespace nmt {
 namespace {
@@ -24,7 +24,7 @@ Placement placement_in(Message& message, std::vector<DeviceSpec> devices, const 
 void answer(Request request, Message& message, Engine& engine, std::deque<PreparedStep>& steps,
             const ProcessGroup& group) {
   const auto reply = [&](const auto&... values) {
-    Message(values..., group.stop_signal ? group.stop_signal->load() : 0).send_to(0);
+    Message(values..., Context::current().stop_signal.load()).send_to(0);
   };
   switch (request) {
     case Request::kInitialize:
@@ -66,11 +66,10 @@ void answer(Request request, Message& message, Engine& engine, std::deque<Prepar
       return reply(result.loss_sum, result.source_tokens, result.target_tokens);
     }
     case Request::kScore:
-      return reply(score_share(engine, message.take<Batch>(), group.stop_signal));
+      return reply(score_share(engine, message.take<Batch>()));
     case Request::kSearch: {
       const auto sources = message.take<std::vector<Ids>>();
-      return reply(
-          translate_share(engine, sources, message.take<SearchOptions>(), group.stop_signal));
+      return reply(translate_share(engine, sources, message.take<SearchOptions>()));
     }
     default:
       throw Error("the leader sent a request out of turn");
@@ -81,12 +80,10 @@ void answer(Request request, Message& message, Engine& engine, std::deque<Prepar
 
 void ProcessGroup::serve(Request request, Message& opening, std::vector<DeviceSpec> devices) const {
   const Placement wanted = placement_in(opening, std::move(devices), membership.cluster);
-  const double stall_seconds = config.stall_timeout->count();
-  if (request == Request::kTry) return Message(run_trial(wanted, stall_seconds)).send_to(0);
+  if (request == Request::kTry) return Message(run_trial(wanted)).send_to(0);
 
   std::deque<PreparedStep> steps;  // The engine must go first, since it waits for what is running.
-  Engine engine(dry_run(wanted.workload, wanted.devices, wanted.plan), *config.gpu_allow_growth,
-                stall_seconds);
+  Engine engine(dry_run(wanted.workload, wanted.devices, wanted.plan), *config.gpu_allow_growth);
   try {
     if (on_start) std::exchange(on_start, {})();  // A benchmark opens several engines.
     for (;;) {

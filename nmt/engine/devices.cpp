@@ -10,6 +10,7 @@
 #include "src/base/log.h"
 #include "src/base/units.h"
 #include "src/cpu/host.h"
+#include "src/cpu/threads/instructions.h"
 #include "src/cuda/cuda.h"
 #include "src/device/lstm_library.h"
 #include "src/exchange/trials.h"
@@ -40,8 +41,8 @@ class EstimatedCudnn final : public LstmLibrary {
 
 std::vector<DeviceSpec> ready(const DeviceOptions& wanted, bool leads) {
   std::vector<DeviceSpec> devices = select_devices(wanted);
-  if (!devices.front().is_gpu() && wanted.precision == Precision::kBf16 && !cpu::has_bf16() &&
-      leads) {
+  if (!devices.front().is_gpu() && wanted.precision == Precision::kBf16 &&
+      !cpu::instructions().bf16 && leads) {
     inform(
         "note: this CPU has neither AVX512-BF16 nor AMX, so bf16 rounds as usual but is slower "
         "than fp32");

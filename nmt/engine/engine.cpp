@@ -2,8 +2,11 @@
 
 #include <numeric>
 
+#include "nmt/planning/dry_run.h"
+#include "nmt/planning/refusal.h"
 #include "src/backends/selection.h"
 #include "src/base/errors.h"
+#include "src/base/log.h"
 #include "src/base/units.h"
 #include "src/device/float16.h"
 #include "src/exchange/trials.h"
@@ -21,20 +24,19 @@ Devices open_planned_devices(const Placement& placement) {
   return open_devices(specs);
 }
 
-// The views of weights that the forward pass multiplies by, by device index.
-std::map<int, std::vector<Tensor>> product_weights(const Model& model) {
-  Program program;
-  record_scoring(program, model, Batch(model.replicas().size(), {{kEndId}, {kEndId}}));
-  std::map<int, std::vector<Tensor>> weights;
-  for (const Task& task : program.tasks()) {
-    std::visit(
-        [&own = weights[task.device->index()]]<class Op>(const Op& op) {
-          if constexpr (std::is_same_v<Op, Matmul>) own.push_back(op.right);
-          if constexpr (Unrolled<Op>) own.push_back(op.weight_hh);
-        },
-        task.operation);
+// The sum over a sentence's tokens of the logarithm of the models' mean probability. Each model has
+// its negative logarithms.
+double mean_log_probability(const std::vector<std::vector<std::vector<double>>>& models,
+                            size_t sentence) {
+  double total = 0;
+  for (size_t t = 0; t < models.front()[sentence].size(); ++t) {
+    double least = INFINITY;
+    for (const auto& losses : models) least = std::min(losses[sentence][t], least);
+    double sum = 0;
+    for (const auto& losses : models) sum += std::exp(least - losses[sentence][t]);
+    total += std::log(sum / static_cast<double>(models.size())) - least;
   }
-  return weights;
+  return total;
 }
 
 }  // namespace
@@ -50,22 +52,35 @@ int64_t graph_bytes(const Placement& placement) {
   return std::max<int64_t>(bytes, 0);
 }
 
-Engine::Engine(Placement placement, bool allow_growth, double stall_seconds)
+Engine::Engine(Placement placement, bool allow_growth)
     : placement_(std::move(placement)),
       devices_(open_planned_devices(placement_)),
-      model_(placement_.workload.model, placement_.plan, devices_, placement_.workload.optimizer,
-             placement_.plan.replicas, placement_.workload.cluster),
-      executor_(stall_seconds) {
-  if (model_.plan() != placement_.plan) placement_ = without_nccl(placement_, model_.plan());
-  for (const Exchange& exchange : model_.exchanges()) try_exchange(exchange, executor_);
+      exchanges_(open_usable_exchanges()),
+      models_(allocate_models(placement_.workload, placement_.plan, devices_, exchanges_,
+                              placement_.plan.replicas)),
+      reserves_(placement_.plan.kernels.graphs || !allow_growth) {
+  for (const Exchange& exchange : exchanges_) try_exchange(exchange, executor_);
   if (devices_.front()->spec().precision == Precision::kFp16) loss_scale_.emplace();
   Program program;
-  model_.record_zeroing(program);
+  for (const Model& model : models_) model.record_zeroing(program);
   executor_.run(std::move(program));
   reset_workspaces();
-  const bool graphs = placement_.plan.kernels.graphs;
-  if (graphs) executor_.allow_graphs(devices_.front()->backend(), graph_bytes(placement_));
-  if (graphs || !allow_growth) reserve_planned_memory();
+  if (placement_.plan.kernels.graphs)
+    executor_.allow_graphs(devices_.front()->backend(), graph_bytes(placement_));
+  if (reserves_) reserve_planned_memory();
+}
+
+Exchanges Engine::open_usable_exchanges() try {
+  return open_exchanges(placement_.workload, placement_.plan, devices_);
+} catch (const Error& error) {
+  if (placement_.plan.all_reduce != AllReduce::kNccl) throw;
+  const Cluster cluster = placement_.workload.cluster;
+  if (cluster.process == 0) {
+    warn("NCCL cannot be used, so --all-reduce {} takes its place: {}",
+         all_reduce_name(all_reduce_without_nccl(cluster)), error.what());
+  }
+  placement_ = without_nccl(placement_);
+  return open_usable_exchanges();
 }
 
 void Engine::reserve_planned_memory() {
@@ -79,22 +94,22 @@ void Engine::reserve_planned_memory() {
   executor_.run(std::move(claim));
 }
 
-void Engine::pack_weights() {
-  reset_workspaces();
-  const auto allocator = [this](Device& device, bool required) {
-    return [this, &pool = device.pool(), &peak = placement_.peak_bytes[device.index()],
-            required](int64_t bytes) -> std::byte* {
-      if (peak + bytes > pool.limit() && !required) return nullptr;
-      peak = std::min(peak + bytes, pool.limit());
-      packed_weights_.push_back(pool.allocate(1, divide_up(bytes, sizeof(float))));
-      return packed_weights_.back().tensor().buffer->address;
-    };
-  };
-  for (const auto& [index, weights] : product_weights(model_)) {
-    Device& device = *devices_[index];
-    device.backend().pack_weights(weights,
-                                  allocator(device, device.spec().precision == Precision::kInt8));
+void Engine::make_room(int source_length, int target_length, int beam_size) {
+  Workload workload = placement_.workload;
+  if (source_length <= workload.longest_source && target_length <= workload.longest_target &&
+      beam_size <= workload.beam_size) {
+    return;
   }
+  workload.make_room(source_length, target_length, beam_size);
+  Placement larger = dry_run(workload, placement_.devices, placement_.plan);
+  if (!fits(larger)) {
+    throw OutOfMemory(
+        "this call does not fit beside the loaded model: {}. Ask for a narrower beam or shorter "
+        "sentences, or make a Translator with this call's options, so that it plans for them",
+        describe_overflow(larger));
+  }
+  placement_ = std::move(larger);
+  if (reserves_) reserve_planned_memory();
 }
 
 void Engine::reset_workspaces() {
@@ -103,7 +118,7 @@ void Engine::reset_workspaces() {
 
 void Engine::initialize(uint64_t seed) {
   Program program;
-  model_.record_initialization(program, seed);
+  model().record_initialization(program, seed);
   executor_.run(std::move(program));
 }
 
@@ -111,7 +126,7 @@ void Engine::read(const std::string& name, ParameterState state, int64_t first,
                   std::span<float> values) {
   Program program;
   std::vector<std::pair<Model::Slice, std::span<const std::byte>>> rounded;
-  for (const auto& slice : model_.locate(name, state, {first, first + std::ssize(values)})) {
+  for (const auto& slice : model().locate(name, state, {first, first + std::ssize(values)})) {
     if (slice.is_copy) continue;
     if (slice.memory.type == DataType::kFloat32) {
       program.add(Download{&values[slice.elements.begin - first], slice.memory});
@@ -127,9 +142,14 @@ void Engine::read(const std::string& name, ParameterState state, int64_t first,
 
 void Engine::write(const std::string& name, ParameterState state, int64_t first,
                    std::span<const float> values) {
+  write(model(), name, state, first, values);
+}
+
+void Engine::write(const Model& model, const std::string& name, ParameterState state, int64_t first,
+                   std::span<const float> values) {
   Program program;
   std::vector<std::byte> rounded;
-  for (const auto& slice : model_.locate(name, state, {first, first + std::ssize(values)})) {
+  for (const auto& slice : model.locate(name, state, {first, first + std::ssize(values)})) {
     const DataType type = slice.memory.type;
     if (type != DataType::kFloat32 && rounded.empty()) rounded = to_storage(values, type);
     const std::byte* start =
@@ -137,6 +157,43 @@ void Engine::write(const std::string& name, ParameterState state, int64_t first,
     program.add(Upload{slice.memory, start + (slice.elements.begin - first) * size_of(type)});
   }
   executor_.run(std::move(program));
+}
+
+void Engine::load(size_t member, const ReadWeights& read) {
+  constexpr int64_t kSlice = 1 << 20;  // elements
+  const Model& model = models_.at(member);
+  std::vector<float> values;
+  for (const TensorInfo& tensor : model_tensors(model.config())) {
+    if (!model.replicas().front().tensors.contains(tensor.name)) continue;
+    for (int64_t first = 0; first < tensor.size(); first += kSlice) {
+      values.resize(std::min(kSlice, tensor.size() - first));
+      read(tensor.name, first, values);
+      write(model, tensor.name, ParameterState::kWeights, first, values);
+    }
+  }
+  for (const Replica& replica : model.replicas()) {
+    for (const PackedShard& shard : replica.packed) load(shard, read);
+  }
+}
+
+void Engine::load(const PackedShard& shard, const ReadWeights& read) {
+  const int64_t width = shard.tensor->shape[1];
+  std::vector<float> values(std::min(PackWeight::kRows, shard.weight.rows) * width);
+  for (int64_t row = 0; row < shard.weight.rows; row += PackWeight::kRows) {
+    const PackWeight op{shard.weight, row, &values[shard.first_col], width};
+    const Range block{row * width, op.rows().end * width};  // of the shard's elements
+    for (int64_t start = 0; const Range run : shard.runs) {
+      const Range held = block.intersect({start, start + run.size()});
+      if (!held.empty()) {
+        read(shard.tensor->name, run.begin + held.begin - start,
+             std::span(values).subspan(held.begin - block.begin, held.size()));
+      }
+      start += run.size();
+    }
+    Program program;
+    program.add(op);
+    executor_.run(std::move(program));
+  }
 }
 
 PreparedStep Engine::prepare(const Batch& batch, const StepSettings& settings, BatchPlace place) {
@@ -156,7 +213,7 @@ void Engine::record(PreparedStep& step) {
                     placement_.plan.overlap};
   const auto fits = [&] {
     Program program;
-    step.outputs = record_training_step(program, model_, inputs);
+    step.outputs = record_training_step(program, model(), exchanges_, inputs);
     step.schedule = std::make_unique<Schedule>(executor_.schedule(std::move(program)));
     return within_plan(*step.schedule);
   };
@@ -210,18 +267,13 @@ StepResult Engine::finish(PreparedStep& step) {
 
 std::vector<double> Engine::score(const Batch& batch) {
   std::vector<double> scores;
-  for (const std::vector<double>& terms : score_tokens(batch))
-    scores.push_back(std::accumulate(terms.begin(), terms.end(), 0.0));
-  return scores;
-}
-
-std::vector<std::vector<double>> Engine::score_tokens(const Batch& batch) {
-  std::vector<std::vector<double>> scores;
   for (size_t at_once = batch.size(); scores.size() < batch.size();) {
     const size_t count = std::min(at_once, batch.size() - scores.size());
     Program program;
-    const TokenLosses losses =
-        record_scoring(program, model_, std::span(batch).subspan(scores.size(), count));
+    std::vector<TokenLosses> losses;
+    for (const Model& model : models_)
+      losses.push_back(
+          record_scoring(program, model, std::span(batch).subspan(scores.size(), count)));
     Schedule schedule(std::move(program));
     if (count > 1 && !within_plan(schedule)) {
       at_once = count / 2;
@@ -229,10 +281,9 @@ std::vector<std::vector<double>> Engine::score_tokens(const Batch& batch) {
     }
     executor_.launch(schedule);
     executor_.finish();
-    for (std::vector<double>& terms : losses.by_token(kNegativeLogLikelihood)) {
-      std::ranges::transform(terms, terms.begin(), std::negate());
-      scores.push_back(std::move(terms));
-    }
+    std::vector<std::vector<std::vector<double>>> terms;
+    for (const TokenLosses& own : losses) terms.push_back(own.by_token(kNegativeLogLikelihood));
+    for (size_t i = 0; i < count; ++i) scores.push_back(mean_log_probability(terms, i));
   }
   return scores;
 }

@@ -1,5 +1,5 @@
-// A model on one process's devices, ready to train, score and decode. Callers see no trace of the
-// placement.
+// A model, or an ensemble, on one process's devices, ready to train, score and decode. Callers see
+// no trace of the placement.
 #pragma once
 
 #include <memory>
@@ -44,7 +44,7 @@ class Engine {
  public:
   // Without `allow_growth`, or with graphs, the planned peak is taken at once. The weights start
   // undefined and the optimiser's state at zero.
-  explicit Engine(Placement placement, bool allow_growth = true, double stall_seconds = INFINITY);
+  explicit Engine(Placement placement, bool allow_growth = true);
 
   void initialize(uint64_t seed);
 
@@ -54,11 +54,13 @@ class Engine {
   void write(const std::string& name, ParameterState state, int64_t first,
              std::span<const float> values);
 
-  // Once the weights are final: lets the devices keep copies that products read faster. Those are
-  // added to the plan's memory; only int8, which needs them, takes room that was meant for batches.
-  void pack_weights();
-  // Takes the planned peak at once.
-  void reserve_planned_memory();
+  // Fills all the weights of one of the models, packed or not, from such elements.
+  using ReadWeights = std::function<void(const std::string& name, int64_t first, std::span<float>)>;
+  void load(size_t member, const ReadWeights& read);
+
+  // Plans memory for longer sentences or a wider beam, with the models where they are. Throws
+  // OutOfMemory, and changes nothing, if that does not fit.
+  void make_room(int source_length, int target_length, int beam_size);
 
   // Between `start` and `finish` the devices are at work, and only `prepare` may be called: the
   // next step is made ready while this one runs. `step` must live until `finish` returns.
@@ -75,14 +77,15 @@ class Engine {
   // The natural-log probability of each target, </s> included. The batch is taken at once if the
   // plan has room, so its pairs should be of similar lengths.
   std::vector<double> score(const Batch& batch);
-  std::vector<std::vector<double>> score_tokens(const Batch& batch);  // the terms of those sums
 
   // Each device's busy share in a timed step, and its peak memory, on one line.
   std::string describe_load(const PreparedStep& step, const StepResult& result) const;
 
   const Placement& placement() const { return placement_; }
   const Devices& devices() const { return devices_; }  // those that the plan uses
-  const Model& model() const { return model_; }
+  const Ensemble& models() const { return models_; }
+  const Model& model() const { return models_.front(); }
+  const Exchanges& exchanges() const { return exchanges_; }
   Executor& executor() { return executor_; }
 
   // What the plan leaves on a device beyond the memory that is allocated now.
@@ -91,6 +94,11 @@ class Engine {
   void reset_workspaces();
 
  private:
+  Exchanges open_usable_exchanges();
+  void reserve_planned_memory();
+  void write(const Model& model, const std::string& name, ParameterState state, int64_t first,
+             std::span<const float> values);
+  void load(const PackedShard& shard, const ReadWeights& read);
   float loss_factor() const { return loss_scale_ ? loss_scale_->value : 1; }
   void record(PreparedStep& step);
   StepResult collect(const PreparedStep& step);
@@ -98,8 +106,9 @@ class Engine {
 
   Placement placement_;
   Devices devices_;
-  Model model_;
-  std::vector<Allocation> packed_weights_;
+  Exchanges exchanges_;
+  Ensemble models_;
+  bool reserves_;
   std::optional<LossScale> loss_scale_;
   Executor executor_;
 };

@@ -62,7 +62,7 @@ std::map<std::string, std::vector<float>> sample_gradients(Engine& engine, float
   return samples;
 }
 
-TrialResult take_steps(const Placement& placement, double stall_seconds) {
+TrialResult take_steps(const Placement& placement) {
   using Clock = std::chrono::steady_clock;
   // This process's share of the batch.
   Batch batch = ragged_batch(placement.workload);
@@ -72,7 +72,7 @@ TrialResult take_steps(const Placement& placement, double stall_seconds) {
     return StepSettings{.step = step, .learning_rate = 1e-6F * step, .dropout = 0.2F};
   };
   PreparedStep running;  // The engine must go first, since it waits for what is running.
-  Engine engine(placement, /*allow_growth=*/true, stall_seconds);
+  Engine engine(placement);
   engine.initialize(1);
   spread_gates(engine);
 
@@ -108,10 +108,10 @@ bool still_answer(const std::vector<DeviceSpec>& devices) try {
 
 }  // namespace
 
-TrialResult run_trial(const Placement& placement, double stall_seconds) try {
+TrialResult run_trial(const Placement& placement) try {
   Workload alone = placement.workload;
   alone.cluster.muted = true;
-  return take_steps(dry_run(alone, placement.devices, placement.plan), stall_seconds);
+  return take_steps(dry_run(alone, placement.devices, placement.plan));
 } catch (const Error& error) {
   return {.failure = error.what(),
           .out_of_memory = dynamic_cast<const OutOfMemory*>(&error) != nullptr,

@@ -7,6 +7,6 @@ namespace nmt {
 
 // Trains on the typical batch at the job's real size and layout, but with its collectives muted: a
 // failure then stays in this process, and NCCL is not started. Failures are returned, not thrown.
-TrialResult run_trial(const Placement& placement, double stall_seconds);
+TrialResult run_trial(const Placement& placement);
 
 }  // namespace nmt

@@ -2,14 +2,17 @@
 
 #include <fmt/ranges.h>
 
+#include <cmath>
+
 #include "nmt/model/cell.h"
 #include "nmt/model/optimizer.h"
 #include "src/base/errors.h"
 
 namespace nmt {
 
-std::vector<LayerInfo> model_layers(const ModelConfig& config) {
+std::vector<LayerInfo> model_layers(const ModelConfig& config, int member) {
   using enum LayerKind;
+  using enum TensorUse;
   const int64_t embedding = config.embedding_size;
   const int64_t hidden = config.hidden_size;
   const int64_t memory = config.memory_size();
@@ -18,35 +21,41 @@ std::vector<LayerInfo> model_layers(const ModelConfig& config) {
   const auto add = [&](LayerKind kind, const std::string& name, std::vector<TensorInfo> tensors,
                        const char* suffix = "") {
     for (TensorInfo& tensor : tensors) {
-      tensor.name = name + '.' + tensor.name + suffix;
+      tensor.parameter = tensor.name;
+      tensor.name = name + '.' + tensor.parameter + suffix;
+      tensor.initial_bound = std::min(0.1F, 1.6F / std::sqrt(static_cast<float>(hidden)));
       for (const std::string& prefix : config.frozen)
         tensor.frozen |= tensor.name.starts_with(prefix);
     }
-    layers.push_back({kind, name + suffix, std::move(tensors)});
+    LayerInfo& layer = layers.emplace_back(LayerInfo{kind, name + suffix, std::move(tensors)});
+    if (member > 0 && !layer.by_vocabulary()) layer.name += fmt::format(" of model {}", member + 1);
   };
   const auto add_recurrent = [&](LayerKind kind, int index, int64_t input) {
     const auto tensors_of = [&]<class Cell>(Cell) {
       const int64_t gates = Cell::kGates * hidden;
-      std::vector<TensorInfo> tensors = {
-          {"weight_ih", {gates, input}}, {"weight_hh", {gates, hidden}}, {"bias", {gates}}};
+      std::vector<TensorInfo> tensors = {{"weight_ih", {gates, input}, kProduct},
+                                         {"weight_hh", {gates, hidden}, kProduct},
+                                         {"bias", {gates}}};
       if (Cell::kSplitsLastGate) tensors.push_back({"bias_hn", {hidden}});
       return tensors;
     };
     add(kind, fmt::format("{}.{}", kind == kDecoder ? "decoder" : "encoder", index),
         std::visit(tensors_of, cell_of(config.cell)), kind == kEncoderReverse ? "_reverse" : "");
+    layers.back().height = index;
     layers.back().residual = config.residual && index >= 2;
   };
 
-  add(kSourceEmbedding, "source_embedding", {{"weight", {config.source_vocab_size, embedding}}});
+  add(kSourceEmbedding, "source_embedding",
+      {{"weight", {config.source_vocab_size, embedding}, kLookup}});
   for (int i = 0; i < config.encoder_layers; ++i) {
     const int64_t input = i == 0 ? embedding : i == config.reverse_layers() ? 2 * hidden : hidden;
     if (i < config.reverse_layers()) add_recurrent(kEncoderReverse, i, input);
     add_recurrent(kEncoder, i, input);
   }
   if (config.tying != Tying::kAll)
-    add(kTargetEmbedding, "target_embedding", {{"weight", {vocabulary, embedding}}});
-  std::vector<TensorInfo> attention = {{"key.weight", {hidden, memory}},
-                                       {"query.weight", {hidden, hidden}},
+    add(kTargetEmbedding, "target_embedding", {{"weight", {vocabulary, embedding}, kLookup}});
+  std::vector<TensorInfo> attention = {{"key.weight", {hidden, memory}, kProduct},
+                                       {"query.weight", {hidden, hidden}, kProduct},
                                        {"query.bias", {hidden}},
                                        {"score.weight", {1, hidden}}};
   if (config.attention == AttentionKind::kGeneral) attention.resize(1);
@@ -57,8 +66,10 @@ std::vector<LayerInfo> model_layers(const ModelConfig& config) {
     add_recurrent(kDecoder, i, (i == 0 ? embedding : hidden) + (reads_context ? memory : 0));
     if (i == (feeds ? config.decoder_layers - 1 : 0)) add(kAttention, "attention", attention);
   }
-  add(kOutput, "output", {{"weight", {embedding, hidden + memory}}, {"bias", {embedding}}});
-  std::vector<TensorInfo> softmax = {{"weight", {vocabulary, embedding}}, {"bias", {vocabulary}}};
+  add(kOutput, "output",
+      {{"weight", {embedding, hidden + memory}, kProduct}, {"bias", {embedding}}});
+  std::vector<TensorInfo> softmax = {{"weight", {vocabulary, embedding}, kProduct},
+                                     {"bias", {vocabulary}}};
   if (config.tying != Tying::kNone) softmax.erase(softmax.begin());
   add(kSoftmax, "softmax", softmax);
   return layers;

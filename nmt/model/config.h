@@ -1,6 +1,7 @@
 // The shape of a model, and the tensors that follow from it.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -39,23 +40,29 @@ struct ModelConfig {
   bool operator==(const ModelConfig&) const = default;
 };
 
+// What a search does with a tensor, which decides how it may be packed.
+enum class TensorUse : uint8_t { kElements, kProduct, kLookup };
+
 struct TensorInfo {
   std::string name;
   std::vector<int64_t> shape;  // [n] or [rows, cols]
+  TensorUse use = TensorUse::kElements;
+  std::string parameter;    // its name within its layer
+  float initial_bound = 0;  // It starts uniform within plus or minus this.
   bool frozen = false;
 
   int64_t size() const { return shape.size() == 1 ? shape[0] : shape[0] * shape[1]; }
 };
 
 enum class LayerKind : uint8_t {
-  kSourceEmbedding,  // table
-  kTargetEmbedding,  // table; the layer is left out if the source's table serves
-  kEncoderReverse,   // weight_ih, weight_hh, bias; in a GRU, also bias_hn
-  kEncoder,          // the same
-  kDecoder,          // the same
-  kAttention,        // key; unless general, query and its bias; if additive, score
-  kOutput,           // weight, bias
-  kSoftmax,          // weight, unless the target's table serves; bias
+  kSourceEmbedding,
+  kTargetEmbedding,  // left out if the source's table serves
+  kEncoderReverse,
+  kEncoder,
+  kDecoder,
+  kAttention,
+  kOutput,
+  kSoftmax,
 };
 
 // The model is a list of these. Plans, traces, checkpoints and the recorded step all follow from
@@ -63,9 +70,15 @@ enum class LayerKind : uint8_t {
 struct LayerInfo {
   LayerKind kind;
   std::string name;
-  std::vector<TensorInfo> tensors;  // as its kind lists them
+  std::vector<TensorInfo> tensors;
+  int height = 0;  // in its stack
   bool residual = false;
 
+  // Null if this model's layer has none, as a tied softmax has no weight.
+  const TensorInfo* find(std::string_view parameter) const {
+    const auto found = std::ranges::find(tensors, parameter, &TensorInfo::parameter);
+    return found == tensors.end() ? nullptr : &*found;
+  }
   bool recurrent() const {
     return kind >= LayerKind::kEncoderReverse && kind <= LayerKind::kDecoder;
   }
@@ -75,8 +88,9 @@ struct LayerInfo {
   }
 };
 
-// In the order of the forward pass.
-std::vector<LayerInfo> model_layers(const ModelConfig& config);
+// In the order of the forward pass. The layers that a plan places by name have other names in each
+// member of an ensemble.
+std::vector<LayerInfo> model_layers(const ModelConfig& config, int member = 0);
 
 // What a checkpoint stores. A tied tensor is listed once, under the first of its names.
 std::vector<TensorInfo> model_tensors(const ModelConfig& config);

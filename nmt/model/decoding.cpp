@@ -5,37 +5,55 @@
 
 namespace nmt {
 
-Decoding::Decoding(const Replica& replica, std::vector<const Ids*> sources, int beam_size,
-                   const Allocate& allocate)
-    : replica_(replica), sources_(std::move(sources)) {
+Decoding::Decoding(const Ensemble& models, int replica, std::vector<const Ids*> sources,
+                   int beam_size, const Allocate& allocate)
+    : sources_(std::move(sources)),
+      time_chunks_(models.front().plan().time_chunks),
+      selection_(static_cast<int>(sources_.size()), beam_size) {
   const Sequences source(lengths_of(sources_), 0, 1);
-  const Tensor& key = replica.attention.key.value;
-  encoded_ = {.memory = allocate(key.device(), source.rows(), key.cols, key.type),
-              .key = allocate(key.device(), source.rows(), key.rows, key.type),
-              .lengths = allocate(key.device(), 1, source.batch(), DataType::kInt32)};
   const int64_t rows = int64_t{source.batch()} * beam_size;
-  if (replica.input_feeding) state_.context = allocate(key.device(), rows, key.cols, key.type);
-  for (const RecurrentWeights& layer : replica.decoder) {
-    RecurrentState& state = state_.layers.emplace_back();
-    for (const RecurrentShard& shard : layer.shards) {
-      state.push_back({allocate(shard.device(), rows, layer.units(), key.type),
-                       allocate(shard.device(), rows, shard.units.size(), DataType::kFloat32)});
+  for (const Model& model : models) {
+    auto& [own, encoded, state] = members_.emplace_back(Member{model.replicas()[replica]});
+    const Tensor& key = own.attention.key.value;
+    encoded = {.memory = allocate(key.device(), source.rows(), key.cols, key.type),
+               .key = allocate(key.device(), source.rows(), key.rows, key.type),
+               .lengths = allocate(key.device(), 1, source.batch(), DataType::kInt32)};
+    if (own.input_feeding) state.context = allocate(key.device(), rows, key.cols, key.type);
+    for (const RecurrentWeights& layer : own.decoder) {
+      RecurrentState& shards = state.layers.emplace_back();
+      for (const RecurrentShard& shard : layer.shards) {
+        shards.push_back({allocate(shard.device(), rows, layer.units(), key.type),
+                          allocate(shard.device(), rows, shard.units.size(), DataType::kFloat32)});
+      }
     }
   }
 }
 
-void Decoding::record_encoding(Program& program, int time_chunks) {
-  Encoder encoder(program, replica_, sources_, {lengths_of(sources_), 0, time_chunks}, {});
-  const EncodedSource& encoded = encoder.attention().encoded();
-  program.add(Copy{.out = encoded_.memory, .in = encoded.memory});
-  program.add(Copy{.out = encoded_.key, .in = encoded.key});
-  program.add(Copy{.out = encoded_.lengths, .in = encoded.lengths});
+void Decoding::record_encoding(Program& program) {
+  for (const Member& member : members_) {
+    Encoder encoder(program, member.replica, sources_, {lengths_of(sources_), 0, time_chunks_}, {});
+    const EncodedSource& encoded = encoder.attention().encoded();
+    program.add(Copy{.out = member.encoded.memory, .in = encoded.memory});
+    program.add(Copy{.out = member.encoded.key, .in = encoded.key});
+    program.add(Copy{.out = member.encoded.lengths, .in = encoded.lengths});
+  }
 }
 
-Tensor Decoding::record_step(Program& program, const DecodingRows& rows, bool with_attention) {
+void Decoding::record_step(Program& program, const DecodingRows& rows, const Sampling& sampling,
+                           bool with_attention) {
   step_rows_ = rows.tokens.size();
+  std::vector<SoftmaxInput> inputs;
+  for (Member& member : members_) {
+    inputs.push_back({&member.replica.softmax,
+                      record_decoder(program, member, rows, with_attention && inputs.empty())});
+  }
+  selection_.record(program, inputs, rows, sampling);
+}
+
+Tensor Decoding::record_decoder(Program& program, Member& member, const DecodingRows& rows,
+                                bool with_attention) {
   const int64_t count = std::ssize(rows.tokens);
-  DecoderState previous = rows.parents.empty() ? DecoderState{} : state_;
+  DecoderState previous = rows.parents.empty() ? DecoderState{} : member.state;
   for (Tensor* tensor : previous.tensors()) {
     Device& device = tensor->device();
     const Tensor inherited = program.temporary(device, count, tensor->cols, tensor->type);
@@ -45,15 +63,14 @@ Tensor Decoding::record_step(Program& program, const DecodingRows& rows, bool wi
   }
 
   const Sequences one_step(std::vector<int32_t>(count, 1), 0, 1);
-  AttentionLayer attention(program, replica_.attention, encoded_, rows.sentences);
-  Decoder decoder(program, replica_, rows.tokens, one_step, attention, {}, previous);
+  AttentionLayer attention(program, member.replica.attention, member.encoded, rows.sentences);
+  Decoder decoder(program, member.replica, rows.tokens, one_step, attention, {}, previous);
   const Tensor tokens = decoder.forward(0);
   DecoderState next = decoder.state();
-  const std::vector<Tensor*> kept = state_.tensors();
+  const std::vector<Tensor*> kept = member.state.tensors();
   for (size_t i = 0; const Tensor* tensor : next.tensors())
     program.add(Copy{.out = kept[i++]->slice_rows(0, count), .in = *tensor});
 
-  attention_ = {};
   if (with_attention) attention_ = program.download(attention.latest_weights());
   return tokens;
 }
@@ -63,8 +80,9 @@ std::span<const float> Decoding::attention(int row) const {
   return attention_.subspan(row * positions, positions);
 }
 
-std::vector<int64_t> decoding_bytes(const Model& model, int sentences, int source_length,
+std::vector<int64_t> decoding_bytes(const Ensemble& models, int sentences, int source_length,
                                     int target_length, int beam_size) {
+  const Model& model = models.front();
   std::vector<int64_t> bytes(model.replicas().size() * model.plan().group_size);
   std::deque<Buffer> imagined;
   const auto imagine = [&](Device& device, int64_t rows, int64_t cols, DataType type) {
@@ -90,8 +108,8 @@ std::vector<int64_t> decoding_bytes(const Model& model, int sentences, int sourc
     const int64_t share =
         Range{0, sentences}.part(replica.index, std::ssize(model.replicas())).size();
     if (share == 0) continue;
-    Decoding decoding(replica, std::vector(share, &source), beam_size, imagine);
-    decoding.record_encoding(encoding, model.plan().time_chunks);
+    Decoding decoding(models, replica.index, std::vector(share, &source), beam_size, imagine);
+    decoding.record_encoding(encoding);
     const int64_t count = share * beam_size;
     const DecodingRows rows{.tokens = spread_ids(count, vocabulary),
                             .sentences = Ids(count),
@@ -100,10 +118,7 @@ std::vector<int64_t> decoding_bytes(const Model& model, int sentences, int sourc
                             .forced = Ids(count),
                             .log_probabilities = std::vector<double>(count),
                             .keys = std::vector<uint64_t>(count)};
-    Selection selection(static_cast<int>(share), beam_size);
-    for (size_t i = 0; i < ways.size(); ++i)
-      selection.record(steps[i], replica.softmax, decoding.record_step(steps[i], rows, true), rows,
-                       ways[i]);
+    for (size_t i = 0; i < ways.size(); ++i) decoding.record_step(steps[i], rows, ways[i], true);
     // A row may block <pad>, <s>, </s> and every token of its own.
     const size_t blocked = blocked_columns(std::min(3 + target_length, vocabulary));
     for (const auto& shard : replica.softmax.shards)

@@ -1,42 +1,11 @@
 #include "nmt/model/model.h"
 
-#include "placement/all_reduce.h"
 #include "src/base/errors.h"
-#include "src/base/log.h"
 
 namespace nmt {
 
-Model::Model(const ModelConfig& config, Plan plan, const Devices& devices,
-             std::optional<Optimizer> optimizer, int held_replicas, const Cluster& cluster)
-    : config_(config), plan_(std::move(plan)), optimizer_(optimizer) {
-  const Route route = optimizer ? open_exchanges(devices, cluster) : Route{};
-  for (int index = 0; index < held_replicas; ++index) {
-    replicas_.emplace_back(config, plan_, devices, index, cluster.process, route, optimizer);
-  }
-}
-
-Route Model::open_exchanges(const Devices& devices, const Cluster& cluster) {
-  std::vector<DeviceSpec> specs;
-  for (const auto& device : devices) specs.push_back(device->spec());
-  Route route = route_of(plan_, specs, cluster);
-  try {
-    for (int position = 0; position < plan_.group_size; ++position) {
-      std::vector<Device*> members;
-      for (int i = position; i < plan_.devices_used(); i += plan_.group_size)
-        members.push_back(devices[i].get());
-      exchanges_.emplace_back(route, members, cluster);
-    }
-    return route;
-  } catch (const Error& error) {
-    if (plan_.all_reduce != AllReduce::kNccl) throw;
-    plan_.all_reduce = all_reduce_without_nccl(cluster);
-    if (cluster.process == 0) {
-      warn("NCCL cannot be used, so --all-reduce {} takes its place: {}",
-           all_reduce_name(plan_.all_reduce), error.what());
-    }
-    exchanges_.clear();
-    return open_exchanges(devices, cluster);
-  }
+Model::Model(ModelSpec spec, const Devices& devices, int held_replicas) : spec_(std::move(spec)) {
+  for (int index = 0; index < held_replicas; ++index) replicas_.emplace_back(spec_, devices, index);
 }
 
 void Model::record_zeroing(Program& program) const {
@@ -51,8 +20,7 @@ void Model::record_zeroing(Program& program) const {
 }
 
 void Model::record_initialization(Program& program, uint64_t seed) const {
-  const float bound = std::min(0.1F, 1.6F / std::sqrt(static_cast<float>(config_.hidden_size)));
-  for (const TensorInfo& tensor : model_tensors(config_)) {
+  for (const TensorInfo& tensor : model_tensors(config())) {
     // A vector is drawn as a column, so that its shards are rows like a matrix's.
     const int64_t cols = tensor.size() / tensor.shape.front();
     for (const Slice& slice : locate(tensor.name, ParameterState::kWeights, {0, tensor.size()})) {
@@ -66,7 +34,7 @@ void Model::record_initialization(Program& program, uint64_t seed) const {
                             .key = derive_key(seed, tensor.name),
                             .first_row = first / cols,
                             .first_col = static_cast<int32_t>(first % cols),
-                            .bound = bound});
+                            .bound = tensor.initial_bound});
         first += part.size();
       }
     }

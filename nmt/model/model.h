@@ -1,8 +1,7 @@
-// The model's parameters on a job's devices: the replicas, and the exchanges that join them.
+// The model's parameters on a job's devices.
 #pragma once
 
 #include "nmt/model/replica.h"
-#include "src/exchange/exchange.h"
 
 namespace nmt {
 
@@ -10,15 +9,13 @@ class Model {
  public:
   // Takes its memory from the devices' pools, and leaves it undefined. It holds the plan's first
   // `held_replicas`: a planner needs only one to time a plan whose exchange is a collective.
-  Model(const ModelConfig& config, Plan plan, const Devices& devices,
-        std::optional<Optimizer> optimizer, int held_replicas, const Cluster& cluster);
+  Model(ModelSpec spec, const Devices& devices, int held_replicas);
+  Model(const Model&) = delete;  // The replicas refer to spec_.
 
-  const ModelConfig& config() const { return config_; }
-  const Plan& plan() const { return plan_; }  // without NCCL, if that could not be used
-  std::optional<Optimizer> optimizer() const { return optimizer_; }
+  const ModelConfig& config() const { return spec_.config; }
+  const Plan& plan() const { return spec_.plan; }
+  std::optional<Optimizer> optimizer() const { return spec_.optimizer; }
   const std::deque<Replica>& replicas() const { return replicas_; }
-  // By position in the group. A model that does not train has none.
-  const std::deque<Exchange>& exchanges() const { return exchanges_; }
 
   // Whether the exact weights are fp32 ones beside those that products read. Like the optimiser's
   // state, they are divided among the replicas.
@@ -39,13 +36,12 @@ class Model {
   std::vector<Slice> locate(const std::string& tensor, ParameterState state, Range elements) const;
 
  private:
-  Route open_exchanges(const Devices& devices, const Cluster& cluster);
-
-  ModelConfig config_;
-  Plan plan_;
-  std::optional<Optimizer> optimizer_;
+  ModelSpec spec_;
   std::deque<Replica> replicas_;
-  std::deque<Exchange> exchanges_;
 };
+
+// Models with one tokenizer and one plan that predict together: a token's probability is the mean
+// of theirs. A model by itself is an ensemble of one.
+using Ensemble = std::deque<Model>;
 
 }  // namespace nmt

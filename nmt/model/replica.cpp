@@ -5,6 +5,7 @@
 
 #include "nmt/model/cell.h"
 #include "src/base/errors.h"
+#include "src/cpu/products/products.h"
 
 namespace nmt {
 namespace {
@@ -15,8 +16,8 @@ constexpr int64_t kAligned = kAlignment / sizeof(float);  // elements
 std::vector<int64_t> library_offsets(const LstmLibrary& library, const LayerInfo& layer) {
   const LstmRoom room = library.room({.steps = 2,
                                       .batch = 1,
-                                      .inputs = layer.tensors[0].shape[1],
-                                      .units = layer.tensors[1].shape[1]});
+                                      .inputs = layer.find("weight_ih")->shape[1],
+                                      .units = layer.find("weight_hh")->shape[1]});
   return {room.weight_ih, room.weight_hh, room.bias, room.weights};
 }
 
@@ -42,50 +43,52 @@ int64_t total_size(const std::vector<Range>& runs) {
 
 }  // namespace
 
-Replica::Replica(const ModelConfig& config, const Plan& plan, const Devices& devices, int replica,
-                 int process, const Route& route, std::optional<Optimizer> optimizer)
+Replica::Replica(const ModelSpec& spec, const Devices& devices, int replica)
     : index(replica),
-      number(process * plan.replicas + replica),
-      input_feeding(config.decoder == DecoderKind::kInputFeeding) {
-  for (int position = 0; position < plan.group_size; ++position) {
-    group.push_back(devices.at(replica * plan.group_size + position).get());
-  }
-  const Recipe recipe{config, plan, route, optimizer};
-  for (const LayerInfo& layer : model_layers(config)) {
+      number(spec.process * spec.plan.replicas + replica),
+      input_feeding(spec.config.decoder == DecoderKind::kInputFeeding),
+      spec_(spec),
+      layers_(model_layers(spec.config, spec.member)) {
+  for (int position = 0; position < spec.plan.group_size; ++position)
+    group.push_back(devices.at(replica * spec.plan.group_size + position).get());
+  for (const LayerInfo& layer : layers_) {
     if (layer.by_vocabulary()) {
-      for (const auto& [device, source, target] : plan.shards)
-        add_shard(recipe, layer, device,
-                  layer.kind == LayerKind::kSourceEmbedding ? source : target);
-      if (config.tying == Tying::kAll) target_embedding.shards = source_embedding.shards;
+      for (const auto& [device, source, target] : spec.plan.shards)
+        add_shard({layer, device, layer.kind == LayerKind::kSourceEmbedding ? source : target});
       continue;
     }
-    const std::vector<int>& positions = plan.layers.at(layer.name);
-    const std::vector<Range> units = shard_units(config.hidden_size, std::ssize(positions));
-    for (size_t k = 0; k < units.size(); ++k) add_shard(recipe, layer, positions[k], units[k]);
+    const std::vector<int>& positions = spec.plan.layers.at(layer.name);
+    const std::vector<Range> units = shard_units(spec.config.hidden_size, std::ssize(positions));
+    for (size_t k = 0; k < units.size(); ++k) add_shard({layer, positions[k], units[k]});
   }
+  if (spec.config.tying == Tying::kAll) target_embedding.shards = source_embedding.shards;
 }
 
-void Replica::add_shard(const Recipe& recipe, const LayerInfo& layer, int position, Range part) {
-  const int64_t units = recipe.config.hidden_size;
-  Parameter packed;
+Parameter Replica::add_buckets(const Shard& shard) {
+  const LayerInfo& layer = shard.layer;
+  const int64_t units = spec_.config.hidden_size;
+  Parameter for_library;
   for (const bool frozen : {false, true}) {
     std::vector<TensorInfo> held = layer.tensors;
-    std::erase_if(held, [&](const TensorInfo& tensor) { return tensor.frozen != frozen; });
+    std::erase_if(held, [&](const TensorInfo& tensor) {
+      return tensor.frozen != frozen || layout_for(tensor.use) != WeightLayout::kPlain;
+    });
     if (held.empty()) continue;
-    const bool for_library = recipe.plan.kernels.cudnn && layer.recurrent() &&
-                             recipe.config.cell == CellKind::kLstm && part.size() == units &&
-                             held.size() == layer.tensors.size();
+    const bool by_library = spec_.plan.kernels.cudnn && layer.recurrent() &&
+                            spec_.config.cell == CellKind::kLstm && shard.part.size() == units &&
+                            held.size() == layer.tensors.size();
     std::vector<int64_t> offsets{0};  // of each tensor, then of the end
     for (const TensorInfo& tensor : held)
       offsets.push_back(offsets.back() +
-                        round_up(total_size(runs_of(tensor, layer, part, units)), kAligned));
-    if (for_library) offsets = library_offsets(*group.at(position)->spec().lstm_library, layer);
+                        round_up(total_size(runs_of(tensor, layer, shard.part, units)), kAligned));
+    if (by_library)
+      offsets = library_offsets(*group.at(shard.position)->spec().lstm_library, layer);
 
-    const Bucket& bucket = add_bucket(recipe, layer, position, frozen, offsets.back());
+    const Bucket& bucket = add_bucket(shard, frozen, offsets.back());
     const Parameter whole{bucket.weights.tensor(), bucket.gradients.tensor()};
-    if (for_library) packed = whole;
+    if (by_library) for_library = whole;
     for (size_t t = 0; t < held.size(); ++t) {
-      const std::vector<Range> runs = runs_of(held[t], layer, part, units);
+      const std::vector<Range> runs = runs_of(held[t], layer, shard.part, units);
       const int64_t count = total_size(runs);
       const int64_t cols = held[t].shape.size() == 2 ? held[t].shape[1] : count;
       const auto view = [&](const Tensor& flat) {
@@ -94,13 +97,13 @@ void Replica::add_shard(const Recipe& recipe, const LayerInfo& layer, int positi
       tensors[held[t].name].push_back({&bucket, {view(whole.value), view(whole.gradient)}, runs});
     }
   }
-  bind(recipe, layer, part, packed);
+  return for_library;
 }
 
-const Bucket& Replica::add_bucket(const Recipe& recipe, const LayerInfo& layer, int position,
-                                  bool frozen, int64_t elements) {
-  const auto& [config, plan, route, optimizer] = recipe;
-  Device& device = *group.at(position);
+const Bucket& Replica::add_bucket(const Shard& shard, bool frozen, int64_t elements) {
+  const Plan& plan = spec_.plan;
+  const LayerInfo& layer = shard.layer;
+  Device& device = *group.at(shard.position);
   const int64_t size = round_up(elements, plan.all_replicas() * kAligned);
   if (size > INT_MAX) {
     throw OutOfMemory(
@@ -112,50 +115,96 @@ const Bucket& Replica::add_bucket(const Recipe& recipe, const LayerInfo& layer, 
   // The weights of paired directions share a buffer, for batched products.
   Pool& pool = device.pool();
   Allocation weights = std::exchange(next_weights_, {});
-  const std::vector here{position};
-  if (layer.name == "encoder.0_reverse" && plan.kernels.paired && !plan.kernels.cudnn &&
-      config.frozen.empty() && plan.layers.at(layer.name) == here &&
-      plan.layers.at("encoder.0") == here) {
+  const auto is_here = [&](const LayerInfo& direction) {
+    return plan.layers.at(direction.name) == std::vector{shard.position};
+  };
+  if (layer.kind == LayerKind::kEncoderReverse && layer.height == 0 && plan.kernels.paired &&
+      !plan.kernels.cudnn && spec_.config.frozen.empty() && is_here(layer) &&
+      is_here(*std::next(&layer))) {
     const Allocation both = pool.allocate(1, 2 * size, device.storage_type());
     weights = both.part(0, size);
     next_weights_ = both.part(size, size);
   }
   if (!weights.tensor()) weights = pool.allocate(1, size, device.storage_type());
   Bucket& bucket = buckets.emplace_back(Bucket{.layer = layer.name,
-                                               .position = position,
+                                               .position = shard.position,
                                                .weights = std::move(weights),
-                                               .owned = route.owned(number, size)});
-  if (!optimizer) return bucket;
+                                               .owned = spec_.route.owned(number, size)});
+  if (!spec_.optimizer) return bucket;
   if (device.storage_type() != DataType::kFloat32)
     bucket.master = pool.allocate(1, bucket.owned.size());
   if (frozen) return bucket;
   bucket.gradients = pool.allocate(1, size);
-  bucket.slots.resize(spec_of(*optimizer).slots.size());
+  bucket.slots.resize(spec_of(*spec_.optimizer).slots.size());
   for (Allocation& slot : bucket.slots) slot = pool.allocate(1, bucket.owned.size());
   return bucket;
 }
 
-void Replica::bind(const Recipe& recipe, const LayerInfo& layer, Range part,
-                   const Parameter& packed) {
-  const char* name = buckets.back().layer.c_str();
-  const auto at = [&](size_t i) {
-    return i < layer.tensors.size() ? tensors.at(layer.tensors[i].name).back().parameter
-                                    : Parameter{};
+WeightLayout Replica::layout_for(TensorUse use) const {
+  using enum WeightLayout;
+  const bool int8 = group.front()->spec().precision == Precision::kInt8;
+  if (!spec_.plan.kernels.packed || use == TensorUse::kElements) return kPlain;
+  if (use == TensorUse::kProduct) return int8 ? kPackedInt8 : kPacked;
+  return int8 ? kInt8Rows : kPlain;
+}
+
+Parameter Replica::parameter_for(const Shard& shard, const TensorInfo& tensor, TensorUse use,
+                                 Range cols) {
+  const std::vector<Range> runs =
+      runs_of(tensor, shard.layer, shard.part, spec_.config.hidden_size);
+  const WeightLayout layout = layout_for(use);
+  if (layout == WeightLayout::kPlain) {
+    const Parameter all =
+        std::ranges::find(tensors.at(tensor.name), runs, &TensorShard::runs)->parameter;
+    return cols.empty() ? all : all.slice_cols(cols.begin, cols.size());
+  }
+  if (cols.empty()) cols = {0, tensor.shape[1]};
+  const int64_t rows = total_size(runs) / tensor.shape[1];
+  const Allocation memory =
+      group.at(shard.position)
+          ->pool()
+          .allocate(1, divide_up(cpu::packed_bytes(layout, rows, cols.size()), sizeof(float)));
+  const Tensor weight{.buffer = memory.tensor().buffer,
+                      .rows = rows,
+                      .cols = cols.size(),
+                      .stride = cols.size(),
+                      .layout = layout};
+  packed.push_back({&tensor, runs, cols.begin, memory, weight});
+  return {weight};
+}
+
+void Replica::add_shard(const Shard& shard) {
+  const LayerInfo& layer = shard.layer;
+  const Parameter for_library = add_buckets(shard);
+  const char* name = layer.name.c_str();
+  const auto parameter = [&](std::string_view wanted, Range cols = {}) {
+    const TensorInfo* tensor = layer.find(wanted);
+    return tensor ? parameter_for(shard, *tensor, tensor->use, cols) : Parameter{};
+  };
+  const auto add_table = [&](EmbeddingWeights& embedding) {
+    target_table_ = layer.find("weight");  // The target's comes last, if it has its own.
+    embedding.shards.push_back({parameter("weight"), shard.part});
   };
   const auto add_to = [&](std::vector<RecurrentWeights>& stack) {
-    if (part.begin == 0) {
+    if (shard.part.begin == 0) {
       stack.push_back({.name = name,
-                       .cell = cell_of(recipe.config.cell),
+                       .cell = cell_of(spec_.config.cell),
                        .reverse = layer.kind == LayerKind::kEncoderReverse,
                        .residual = layer.residual});
     }
-    stack.back().shards.push_back({at(0), at(1), at(2), at(3), packed, part});
+    stack.back().shards.push_back({.weight_ih = parameter("weight_ih"),
+                                   .weight_hh = parameter("weight_hh"),
+                                   .bias = parameter("bias"),
+                                   .bias_hn = parameter("bias_hn"),
+                                   .for_library = for_library,
+                                   .units = shard.part});
   };
+  const int64_t units = spec_.config.hidden_size;
   switch (layer.kind) {
     case LayerKind::kSourceEmbedding:
-      return source_embedding.shards.push_back({at(0), part});
+      return add_table(source_embedding);
     case LayerKind::kTargetEmbedding:
-      return target_embedding.shards.push_back({at(0), part});
+      return add_table(target_embedding);
     case LayerKind::kEncoderReverse:
       return add_to(encoder_reverse);
     case LayerKind::kEncoder:
@@ -163,17 +212,25 @@ void Replica::bind(const Recipe& recipe, const LayerInfo& layer, Range part,
     case LayerKind::kDecoder:
       return add_to(decoder);
     case LayerKind::kAttention:
-      attention = {name, at(0), at(1), at(2), at(3)};
+      attention = {.name = name,
+                   .key = parameter("key.weight"),
+                   .query = parameter("query.weight"),
+                   .query_bias = parameter("query.bias"),
+                   .score = parameter("score.weight")};
       return;
     case LayerKind::kOutput:
-      output = {name, at(0), at(1)};
+      output = {.name = name,
+                .weights = {parameter("weight", {0, units}),
+                            parameter("weight", {units, units + spec_.config.memory_size()})},
+                .bias = parameter("bias")};
       return;
     case LayerKind::kSoftmax:
       softmax.name = name;
-      const bool tied = layer.tensors.size() == 1;
-      return softmax.shards.push_back(
-          {tied ? target_embedding.shards[softmax.shards.size()].table : at(0), at(tied ? 0 : 1),
-           part});
+      const TensorInfo* weight = layer.find("weight");
+      softmax.shards.push_back({.weight = parameter_for(shard, weight ? *weight : *target_table_,
+                                                        TensorUse::kProduct, {}),
+                                .bias = parameter("bias"),
+                                .ids = shard.part});
   }
 }
 

@@ -39,10 +39,28 @@ struct TensorShard {
   std::vector<Range> runs;  // of the whole tensor's elements in row-major order, end to end
 };
 
+// Some rows and columns of a tensor, in a layout that is not plain.
+struct PackedShard {
+  const TensorInfo* tensor = nullptr;
+  std::vector<Range> runs;  // as a TensorShard's
+  int64_t first_col = 0;
+  Allocation memory;
+  Tensor weight;
+};
+
+// What all of a model's replicas are made from.
+struct ModelSpec {
+  ModelConfig config;
+  Plan plan;
+  std::optional<Optimizer> optimizer;
+  Route route;  // of the gradients, if it trains
+  int process = 0;
+  int member = 0;  // of an ensemble
+};
+
 class Replica {
  public:
-  Replica(const ModelConfig& config, const Plan& plan, const Devices& devices, int replica,
-          int process, const Route& route, std::optional<Optimizer> optimizer);
+  Replica(const ModelSpec& spec, const Devices& devices, int replica);
 
   int index;   // among this process's replicas
   int number;  // among all the job's
@@ -50,6 +68,7 @@ class Replica {
   std::vector<Device*> group;
   std::deque<Bucket> buckets;                               // in the order of the forward pass
   std::map<std::string, std::vector<TensorShard>> tensors;  // by tensor, in the order of the shards
+  std::vector<PackedShard> packed;  // A tensor that is only read so is not in a bucket.
 
   // The same memory, as the layers see it.
   EmbeddingWeights source_embedding{"source_embedding"}, target_embedding{"target_embedding"};
@@ -59,21 +78,24 @@ class Replica {
   SoftmaxWeights softmax;
 
  private:
-  // What all of a replica's buckets are made by.
-  struct Recipe {
-    const ModelConfig& config;
-    const Plan& plan;
-    const Route& route;
-    std::optional<Optimizer> optimizer;
+  // Those words or units of a layer, or for a layer that has neither, all of it.
+  struct Shard {
+    const LayerInfo& layer;
+    int position;  // of its device in the group
+    Range part;
   };
 
-  // Adds those words or units of a layer, or for a layer that has neither, all of it.
-  void add_shard(const Recipe& recipe, const LayerInfo& layer, int position, Range part);
-  const Bucket& add_bucket(const Recipe& recipe, const LayerInfo& layer, int position, bool frozen,
-                           int64_t elements);
-  // Hands the latest parameters to their layer.
-  void bind(const Recipe& recipe, const LayerInfo& layer, Range part, const Parameter& packed);
+  // Returns all its parameters as one, if they lie as the LSTM library wants them.
+  Parameter add_buckets(const Shard& shard);
+  const Bucket& add_bucket(const Shard& shard, bool frozen, int64_t elements);
+  WeightLayout layout_for(TensorUse use) const;
+  // Some columns, or all, of the shard's rows of a tensor.
+  Parameter parameter_for(const Shard& shard, const TensorInfo& tensor, TensorUse use, Range cols);
+  void add_shard(const Shard& shard);
 
+  const ModelSpec& spec_;
+  const std::vector<LayerInfo> layers_;
+  const TensorInfo* target_table_ = nullptr;
   Allocation next_weights_;  // made with the latest bucket's, for the next
 };
 

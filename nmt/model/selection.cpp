@@ -28,28 +28,30 @@ Tensor upload_halves(Program& program, Device& device, const std::vector<T>& val
   return program.upload(device, halves).reshape(std::ssize(values), 2);
 }
 
-}  // namespace
-
-// Such a block takes no more room there than a beam's logits do.
+// The rows whose logits exist at once, if all of a row's may be gathered on one device. Such a
+// block takes no more memory there than a beam's logits do.
 int64_t gathered_block_rows(const SoftmaxWeights& weights) {
   return divide_up(kSmallestSoftmaxBlock, 4 * std::ssize(weights.shards));
 }
 
+}  // namespace
+
 size_t blocked_columns(size_t longest) { return std::bit_ceil(std::max<size_t>(longest, 4)); }
 
-void Selection::record(Program& program, const SoftmaxWeights& weights, const Tensor& tokens,
+void Selection::record(Program& program, std::span<const SoftmaxInput> models,
                        const DecodingRows& rows, const Sampling& sampling) {
-  const Choices chosen = record_choices(program, weights, tokens, rows, sampling);
+  const Choices chosen = record_choices(program, models, rows, sampling);
   rows_ = program.download<int32_t>(chosen.rows);
   tokens_ = program.download<int32_t>(chosen.ids);
   log_probabilities_ = program.download(chosen.log_probabilities);
 }
 
-Choices Selection::record_choices(Program& program, const SoftmaxWeights& weights,
-                                  const Tensor& tokens, const DecodingRows& rows,
-                                  const Sampling& sampling) {
+Choices Selection::record_choices(Program& program, std::span<const SoftmaxInput> models,
+                                  const DecodingRows& rows, const Sampling& sampling) {
+  const SoftmaxWeights& weights = *models.front().weights;
+  const Tensor& tokens = models.front().tokens;
   Device& root = weights.shards.front().bias.device();
-  const auto room = [&](int64_t count, int64_t cols) {
+  const auto make_choices = [&](int64_t count, int64_t cols) {
     return Choices{program.temporary(root, count, cols, DataType::kInt32),
                    program.temporary(root, count, cols, DataType::kInt32),
                    program.temporary(root, count, cols)};
@@ -69,8 +71,8 @@ Choices Selection::record_choices(Program& program, const SoftmaxWeights& weight
   if (!sampling) {
     const Tensor totals = upload_halves(program, root, rows.log_probabilities);
     const auto [candidates, losses] =
-        softmax.likeliest(tokens, beam_size_ + kSpareCandidates, {blocked, rows.forced});
-    const Choices chosen = room(sentences_, beam_size_);
+        softmax.likeliest(models, beam_size_ + kSpareCandidates, {blocked, rows.forced});
+    const Choices chosen = make_choices(sentences_, beam_size_);
     program.add(ExtendBeams{.out = chosen,
                             .in = candidates,
                             .losses = losses,
@@ -78,7 +80,7 @@ Choices Selection::record_choices(Program& program, const SoftmaxWeights& weight
                             .starts = program.upload(root, starts)});
     return chosen;
   }
-  const Choices chosen = room(tokens.rows, 1);
+  const Choices chosen = make_choices(tokens.rows, 1);
   const Tensor keys = upload_halves(program, root, rows.keys);
   const auto draw = [&](const SoftmaxLayer::Likeliest& block, Range range) {
     const auto part = [&](const Tensor& all) { return all.slice_rows(range.begin, range.size()); };
@@ -90,7 +92,7 @@ Choices Selection::record_choices(Program& program, const SoftmaxWeights& weight
                        .temperature = std::max(static_cast<float>(sampling.temperature), FLT_MIN),
                        .top_p = sampling.top_p});
   };
-  softmax.likeliest(tokens, sampling.top_k > 0 ? sampling.top_k : weights.vocabulary(),
+  softmax.likeliest(models, sampling.top_k > 0 ? sampling.top_k : weights.vocabulary(),
                     {blocked, rows.forced}, draw);
   return chosen;
 }

@@ -32,16 +32,15 @@ class Selection {
   Selection(int sentences, int beam_size) : sentences_(sentences), beam_size_(beam_size) {}
 
   // Chooses each sentence's `beam_size` likeliest extensions or, with sampling, one for each row.
-  // `tokens` is the softmax's input.
-  void record(Program& program, const SoftmaxWeights& weights, const Tensor& tokens,
-              const DecodingRows& rows, const Sampling& sampling);
+  void record(Program& program, std::span<const SoftmaxInput> models, const DecodingRows& rows,
+              const Sampling& sampling);
 
   // Once that has run. A beam's choices are in no order, and those that are left over, or blocked,
   // have a log-probability of -infinity.
   std::vector<Choice> choices(int sentence) const;
 
  private:
-  Choices record_choices(Program& program, const SoftmaxWeights& weights, const Tensor& tokens,
+  Choices record_choices(Program& program, std::span<const SoftmaxInput> models,
                          const DecodingRows& rows, const Sampling& sampling);
 
   int sentences_;
@@ -50,9 +49,6 @@ class Selection {
   std::span<const int32_t> rows_, tokens_;
   std::span<const float> log_probabilities_;
 };
-
-// The rows whose logits exist at once, if all of a row's may be gathered on one device.
-int64_t gathered_block_rows(const SoftmaxWeights& weights);
 
 // The width of a table of blocked tokens: a power of two, so that it seldom changes between steps.
 size_t blocked_columns(size_t longest);

@@ -140,7 +140,8 @@ std::vector<std::vector<double>> TokenLosses::by_token(LossColumn column) const 
   return all;
 }
 
-StepOutputs record_training_step(Program& program, const Model& model, const StepInputs& inputs) {
+StepOutputs record_training_step(Program& program, const Model& model, const Exchanges& exchanges,
+                                 const StepInputs& inputs) {
   const auto& [batch, place, settings, micro_batches, sampler, loss_scale, overlap] = inputs;
   StepOutputs outputs{.losses = {.sentences = batch.size()}};
   for (const SentencePair& pair : batch) {
@@ -207,7 +208,7 @@ StepOutputs record_training_step(Program& program, const Model& model, const Ste
   // added.
   if (!overlap) ++program.traits.micro_batch;
   outputs.squared_gradient_norm =
-      program.download(record_update(program, model, settings, loss_scale));
+      program.download(record_update(program, model, exchanges, settings, loss_scale));
   return outputs;
 }
 

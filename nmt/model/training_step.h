@@ -6,6 +6,7 @@
 #include "nmt/model/model.h"
 #include "nmt/model/word_sampler.h"
 #include "nmt/text/ids.h"
+#include "src/exchange/exchange.h"
 
 namespace nmt {
 
@@ -47,7 +48,8 @@ struct StepInputs {
 };
 
 // Both passes and the update.
-StepOutputs record_training_step(Program& program, const Model& model, const StepInputs& inputs);
+StepOutputs record_training_step(Program& program, const Model& model, const Exchanges& exchanges,
+                                 const StepInputs& inputs);
 
 // The forward pass alone, without dropout.
 TokenLosses record_scoring(Program& program, const Model& model,

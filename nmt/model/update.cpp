@@ -18,9 +18,13 @@ Tensor owned_part(const Bucket& bucket, const Allocation& memory) {
 // `groups` of about equal size, since each call holds up every GPU's launches.
 class BucketExchange {
  public:
-  BucketExchange(Program& program, const Model& model, Allocation Bucket::*memory, Range buckets,
-                 int groups)
-      : program_(program), model_(model), memory_(memory), waiting_(model.plan().group_size) {
+  BucketExchange(Program& program, const Model& model, const Exchanges& exchanges,
+                 Allocation Bucket::*memory, Range buckets, int groups)
+      : program_(program),
+        model_(model),
+        exchanges_(exchanges),
+        memory_(memory),
+        waiting_(model.plan().group_size) {
     if (model.plan().all_reduce != AllReduce::kNccl) return;
     for (int64_t index = buckets.begin; index < buckets.end; ++index) {
       const Bucket& bucket = model.replicas().front().buckets[index];
@@ -55,18 +59,20 @@ class BucketExchange {
     const auto buckets = static_cast<int>(group.tensors.size() / model_.replicas().size());
     const auto start = memory_ == &Bucket::gradients ? &Exchange::reduce : &Exchange::broadcast;
     begin(program_, "exchange", true);
-    (model_.exchanges()[position].*start)(program_, group.tensors, buckets);
+    (exchanges_[position].*start)(program_, group.tensors, buckets);
     group = {group.wanted};
   }
 
   Program& program_;
   const Model& model_;
+  const Exchanges& exchanges_;
   Allocation Bucket::*memory_;
   std::vector<Group> waiting_;  // by position
 };
 
-void reduce_gradients(Program& program, const Model& model, Range buckets, int groups) {
-  BucketExchange exchange(program, model, &Bucket::gradients, buckets, groups);
+void reduce_gradients(Program& program, const Model& model, const Exchanges& exchanges,
+                      Range buckets, int groups) {
+  BucketExchange exchange(program, model, exchanges, &Bucket::gradients, buckets, groups);
   for (int64_t index = buckets.end - 1; index >= buckets.begin; --index) {
     if (model.replicas().front().buckets[index].trained()) exchange.add(index);
   }
@@ -104,13 +110,14 @@ Tensor owned_squares(Program& program, const Replica& replica, int position, con
 }
 
 // For each replica, on its first device. All get the very same bits, so all clip or skip alike.
-std::vector<Tensor> squared_norms(Program& program, const Model& model) {
+std::vector<Tensor> squared_norms(Program& program, const Model& model,
+                                  const Exchanges& exchanges) {
   const int replicas = model.plan().all_replicas();
-  const Route& route = model.exchanges()[0].route();
+  const Route& route = exchanges[0].route();
   std::vector<Tensor> shares;  // [1, replicas], in which each owner fills in its own
   for (const Replica& replica : model.replicas()) {
     shares.push_back(program.temporary(*replica.group[0], 1, replicas));
-    if (model.exchanges()[0].muted()) program.add(Zero{shares.back()});
+    if (exchanges[0].muted()) program.add(Zero{shares.back()});
     const Range own = route.owned(replica.number, replicas);
     if (own.empty()) continue;
     std::vector<Tensor> terms;
@@ -124,7 +131,7 @@ std::vector<Tensor> squared_norms(Program& program, const Model& model) {
     sum_on(program, *replica.group[0], terms);
   }
   begin(program, "exchange", true);
-  model.exchanges()[0].broadcast(program, shares);
+  exchanges[0].broadcast(program, shares);
   begin(program, "update");
   const int owners = route.central ? 1 : replicas;
   for (Tensor& share : shares) {
@@ -148,8 +155,8 @@ void update_bucket(Program& program, const Bucket& bucket, Optimizer optimizer,
 
 }  // namespace
 
-Tensor record_update(Program& program, const Model& model, const StepSettings& settings,
-                     float loss_scale) {
+Tensor record_update(Program& program, const Model& model, const Exchanges& exchanges,
+                     const StepSettings& settings, float loss_scale) {
   const std::deque<Bucket>& buckets = model.replicas().front().buckets;
   begin(program, "update");
   for (const Replica& replica : model.replicas()) zero_unwritten_gradients(program, replica);
@@ -159,11 +166,11 @@ Tensor record_update(Program& program, const Model& model, const StepSettings& s
   const auto first_layer =
       std::ranges::find(buckets.rbegin(), buckets.rend(), "encoder.0", &Bucket::layer);
   const Range all{0, std::ssize(buckets)}, last{0, buckets.rend() - first_layer};
-  reduce_gradients(program, model, {last.end, all.end}, /*groups=*/2);
-  reduce_gradients(program, model, last, /*groups=*/1);
+  reduce_gradients(program, model, exchanges, {last.end, all.end}, /*groups=*/2);
+  reduce_gradients(program, model, exchanges, last, /*groups=*/1);
 
   begin(program, "update");
-  const std::vector<Tensor> norms = squared_norms(program, model);
+  const std::vector<Tensor> norms = squared_norms(program, model, exchanges);
   const auto [step_size, deviation_scale] = spec_of(*model.optimizer()).scalars(settings);
   const std::array<float, kUpdateScalars> scalars{
       step_size, deviation_scale, 1 / loss_scale,
@@ -176,7 +183,7 @@ Tensor record_update(Program& program, const Model& model, const StepSettings& s
                            .max_norm = settings.clip_norm});
     }
   }
-  BucketExchange weights(program, model, &Bucket::weights, all, /*groups=*/1);
+  BucketExchange weights(program, model, exchanges, &Bucket::weights, all, /*groups=*/1);
   for (size_t b = 0; b < buckets.size(); ++b) {
     if (!buckets[b].trained()) continue;
     begin(program, "update");

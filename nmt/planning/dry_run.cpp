@@ -5,9 +5,8 @@
 #include "nmt/model/decoding.h"
 #include "nmt/model/training_step.h"
 #include "nmt/planning/kernels.h"
-#include "nmt/planning/progress.h"
 #include "placement/layout.h"
-#include "src/base/errors.h"
+#include "src/base/context.h"
 #include "src/exchange/trials.h"
 
 namespace nmt {
@@ -81,6 +80,7 @@ ParameterBytes parameter_bytes(const Workload& workload, const std::vector<Devic
                                bool frozen) {
   constexpr int kFloat = sizeof(float);
   const auto weight = static_cast<int>(size_of(storage_type(devices.front().precision)));
+  if (devices.front().precision == Precision::kInt8) return {.in_each_replica = 1};
   if (!workload.optimizer) return {.in_each_replica = weight};
   const int master = weight < kFloat ? kFloat : 0;
   if (frozen) return {weight, master};
@@ -112,7 +112,10 @@ void profile(Workload workload, Problem& problem) {
     plan.shards.push_back({0, Range{0, workload.model.source_vocab_size}.part(k, shards),
                            Range{0, workload.model.target_vocab_size}.part(k, shards)});
   }
-  for (const LayerInfo& layer : model_layers(workload.model)) {
+  std::vector<LayerInfo> layers;
+  for (int member = 0; const ModelConfig& model : workload.models())
+    std::ranges::move(model_layers(model, member++), std::back_inserter(layers));
+  for (const LayerInfo& layer : layers) {
     if (layer.kind == LayerKind::kSoftmax) problem.vocabulary.name = layer.name;
     Load& load =
         layer.by_vocabulary() ? problem.vocabulary : problem.layers.emplace_back(Load{layer.name});
@@ -120,7 +123,7 @@ void profile(Workload workload, Problem& problem) {
       load.parameters += tensor.size();
       load.frozen += tensor.frozen ? tensor.size() : 0;
     }
-    if (layer.recurrent()) load.units = workload.model.hidden_size;
+    if (layer.recurrent()) load.units = static_cast<int>(layer.find("weight_hh")->shape[1]);
     if (layer.by_vocabulary()) continue;
     plan.layers[layer.name].resize(
         layer.recurrent()
@@ -167,6 +170,33 @@ Batch random_batch(const ModelConfig& model, BatchShape shape) {
   return batch;
 }
 
+Exchanges open_exchanges(const Workload& workload, const Plan& plan, const Devices& devices) {
+  Exchanges exchanges;
+  if (!workload.optimizer) return exchanges;
+  std::vector<DeviceSpec> specs;
+  for (const auto& device : devices) specs.push_back(device->spec());
+  const Route route = route_of(plan, specs, workload.cluster);
+  for (int position = 0; position < plan.group_size; ++position) {
+    std::vector<Device*> members;
+    for (int i = position; i < plan.devices_used(); i += plan.group_size)
+      members.push_back(devices[i].get());
+    exchanges.emplace_back(route, members, workload.cluster);
+  }
+  return exchanges;
+}
+
+Ensemble allocate_models(const Workload& workload, const Plan& plan, const Devices& devices,
+                         const Exchanges& exchanges, int held_replicas) {
+  const Route route = exchanges.empty() ? Route{} : exchanges.front().route();
+  Ensemble models;
+  for (int member = 0; const ModelConfig& config : workload.models()) {
+    models.emplace_back(
+        ModelSpec{config, plan, workload.optimizer, route, workload.cluster.process, member++},
+        devices, held_replicas);
+  }
+  return models;
+}
+
 double uncorrected_seconds(const Schedule& step) {
   return std::max(duration(step.predicted),
                   kHostSecondsPerTask * static_cast<double>(step.order.size()));
@@ -177,9 +207,10 @@ DryRun::DryRun(const Workload& workload, const std::vector<DeviceSpec>& devices,
     : workload_(workload),
       scope_(scope),
       devices_(unlimited(devices, plan)),
-      model_(workload.model, plan, devices_, workload.optimizer,
-             replicas_held(workload, plan, scope), workload.cluster) {
-  PlanningProgress::count_dry_run();
+      exchanges_(open_exchanges(workload, plan, devices_)),
+      models_(allocate_models(workload, plan, devices_, exchanges_,
+                              replicas_held(workload, plan, scope))) {
+  Context::current().count_dry_run();
 }
 
 // The first process's share of a batch is the largest, and so is its first replica's.
@@ -195,13 +226,13 @@ Program DryRun::record_step(BatchShape held, int micro_batches, bool overlap) {
   const Batch batch = random_batch(workload_.model, held);
   Program program;
   if (workload_.optimizer && micro_batches > 0) {
-    record_training_step(program, model_,
+    record_training_step(program, model_, exchanges_,
                          {.batch = batch,
                           .micro_batches = micro_batches,
                           .sampler = workload_.sampler.get(),
                           .overlap = overlap});
   } else {
-    record_scoring(program, model_, batch);
+    for (const Model& model : models_) record_scoring(program, model, batch);
   }
   tasks_scheduled_ += effort_of(program, held);
   return program;
@@ -263,7 +294,7 @@ std::vector<int64_t> DryRun::peak_bytes() {
     cover_step(typical_step());
     most_tasks = tasks_in(typical_step(), omitted_);
   }
-  for (const Exchange& exchange : model_.exchanges()) {
+  for (const Exchange& exchange : exchanges_) {
     Program trial;
     record_trial(trial, exchange);
     cover_step(Schedule(std::move(trial)));
@@ -297,7 +328,7 @@ std::vector<int64_t> DryRun::peak_bytes() {
       cover_step(Schedule(std::move(scoring)));
     }
     const std::vector<int64_t> decoding = decoding_bytes(
-        model_, one_each, workload_.longest_source,
+        models_, one_each, workload_.longest_source,
         std::max(workload_.longest_target, workload_.longest_output), workload_.beam_size);
     cover([&](const Device& device) { return decoding[device.index()]; });
   }
@@ -338,7 +369,7 @@ Problem make_problem(const Workload& workload, const std::vector<DeviceSpec>& de
   };
   const auto latest = std::make_shared<Latest>();
   const auto run_of = [latest, &workload, devices](const Plan& plan) -> DryRun& {
-    if (!latest->run || latest->run->model().plan() != plan) {
+    if (!latest->run || latest->run->models().front().plan() != plan) {
       latest->earlier_tasks = latest->tasks();
       latest->run.emplace(workload, devices, plan, DryRun::Scope::kQuick);
     }

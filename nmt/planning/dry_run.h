@@ -7,12 +7,19 @@
 #include "nmt/planning/workload.h"
 #include "nmt/text/ids.h"
 #include "placement/report.h"
+#include "src/exchange/exchange.h"
 #include "src/program/schedule.h"
 
 namespace nmt {
 
 // The same ids for the same shape: `bench` runs the very batch that was planned for.
 Batch random_batch(const ModelConfig& model, BatchShape shape);
+
+// What a dry run and an Engine both hold. A job that does not train has no exchanges. If NCCL
+// cannot be used, every process throws the same Error.
+Exchanges open_exchanges(const Workload& workload, const Plan& plan, const Devices& devices);
+Ensemble allocate_models(const Workload& workload, const Plan& plan, const Devices& devices,
+                         const Exchanges& exchanges, int held_replicas);
 
 // A step's time by the devices' speeds, without their correction.
 double uncorrected_seconds(const Schedule& step);
@@ -28,7 +35,8 @@ class DryRun {
   DryRun(const Workload& workload, const std::vector<DeviceSpec>& devices, const Plan& plan,
          Scope scope);
 
-  const Model& model() const { return model_; }
+  const Ensemble& models() const { return models_; }
+  const Exchanges& exchanges() const { return exchanges_; }
   // The device itself, or the one that stands for it.
   Device& device(int index) const { return *devices_[index % held_devices()]; }
 
@@ -53,7 +61,9 @@ class DryRun {
   const Workload& workload_;
   Scope scope_;
   Devices devices_;
-  Model model_;
+  Exchanges exchanges_;
+  Ensemble models_;
+  const Model& model_ = models_.front();
   std::optional<Schedule> typical_;
   Omitted omitted_;
   int64_t tasks_scheduled_ = 0;

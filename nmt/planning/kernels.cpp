@@ -150,12 +150,23 @@ Placement largest(Placement plain, const std::vector<Candidate>& candidates, boo
 
 Kernels plain_kernels(const Workload& workload, const std::vector<DeviceSpec>& devices) {
   const bool gpus = devices.front().is_gpu();
-  return {.padded = gpus && workload.optimizer, .paired = gpus};
+  return {.padded = gpus && workload.optimizer,
+          .paired = gpus,
+          .packed = devices.front().precision == Precision::kInt8};
 }
 
 Placement choose_kernels(const Placement& plain, const KernelOptions& wanted,
                          const TrialRunner& trial) {
-  if (!plain.devices.front().is_gpu() || !plain.workload.optimizer) return plain;
+  const DeviceSpec& device = plain.devices.front();
+  // A tied table is then held twice, so it may not fit. In bf16, oneDNN's layout depends on the
+  // batch.
+  if (!plain.workload.optimizer && !device.is_gpu() && device.precision == Precision::kFp32) {
+    Plan plan = plain.plan;
+    plan.kernels.packed = true;
+    const Placement packed = dry_run(plain.workload, plain.devices, plan);
+    return fits(packed) ? packed : plain;
+  }
+  if (!device.is_gpu() || !plain.workload.optimizer) return plain;
   if (wanted.cudnn == true && plain.devices.front().lstm_library && !cudnn_has_work(plain))
     inform(
         "note: cuDNN runs only LSTM layers in one shard and one time chunk, and this plan has "

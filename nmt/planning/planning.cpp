@@ -4,7 +4,6 @@
 #include "nmt/planning/advice.h"
 #include "nmt/planning/dry_run.h"
 #include "nmt/planning/kernels.h"
-#include "nmt/planning/progress.h"
 #include "nmt/planning/refusal.h"
 #include "placement/plan_file.h"
 #include "src/base/errors.h"
@@ -117,7 +116,6 @@ std::optional<Placement> search(const Workload& workload, const Problem& problem
 // With the plain kernels. A saved plan may add to the request's wishes for others.
 Placement lay_out(const Workload& workload, const std::vector<DeviceSpec>& devices,
                   PlanRequest& request) {
-  const PlanningProgress progress;
   const Problem problem = make_problem(workload, devices);
   std::optional<Placement> placement;
   if (request.file) {
@@ -160,7 +158,7 @@ Placement dry_run(const Workload& workload, const std::vector<DeviceSpec>& devic
   // tightly than the worst one, or for decoding a whole batch at once.
   std::vector<int64_t> for_decoding;
   if (!workload.optimizer) {
-    for_decoding = decoding_bytes(run.model(), workload.typical_batch.sentences,
+    for_decoding = decoding_bytes(run.models(), workload.typical_batch.sentences,
                                   workload.typical_batch.source_length, workload.longest_target,
                                   workload.beam_size);
   }
@@ -188,7 +186,9 @@ Placement place(const Workload& workload, const std::vector<DeviceSpec>& devices
   return choose_kernels(plain, request.kernels, request.trial);
 }
 
-Placement without_nccl(const Placement& intended, const Plan& plan) {
+Placement without_nccl(const Placement& intended) {
+  Plan plan = intended.plan;
+  plan.all_reduce = all_reduce_without_nccl(intended.workload.cluster);
   Placement placement = dry_run(intended.workload, intended.devices, plan);
   if (!fits(placement)) {
     throw OutOfMemory(

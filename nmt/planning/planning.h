@@ -70,8 +70,8 @@ Placement dry_run(const Workload& workload, const std::vector<DeviceSpec>& devic
 // Whether every device has room for its peak.
 bool fits(const Placement& placement);
 
-// The placement of the plan that took over when NCCL failed. Throws OutOfMemory if it does not fit.
-Placement without_nccl(const Placement& intended, const Plan& plan);
+// The placement of the plan that takes over when NCCL fails. Throws OutOfMemory if it does not fit.
+Placement without_nccl(const Placement& intended);
 
 // The contents of plan.json. A run's has its speeds and kernels too, so that when it continues it
 // orders its steps and rounds as before.

@@ -259,14 +259,16 @@ std::string explain_misfit(const Workload& workload, const std::vector<DeviceSpe
                            const PlanRequest& request) {
   const Problem problem = make_problem(workload, devices);
   const Fit nearest = nearest_fit(problem, request.layout);
-  const int64_t parameters = parameter_count(workload.model);
+  int64_t parameters = 0;
+  for (const ModelConfig& model : workload.models()) parameters += parameter_count(model);
   double state = problem.state_bytes(problem.vocabulary, 1);
   for (const Load& layer : problem.layers) state += problem.state_bytes(layer, 1);
   int64_t room = 0;
   for (const DeviceSpec& device : devices) room += device.memory_limit;
   std::string text = fmt::format(
-      "the model does not fit. Its {} parameters take {} before any activations, and "
+      "the {} does not fit. Its {} parameters take {} before any activations, and "
       "the {} device(s){} have {} in all.",
+      workload.other_models.empty() ? "model" : "ensemble",
       parameters < 1'000'000 ? std::to_string(parameters)
                              : fmt::format("{:.1f} million", static_cast<double>(parameters) / 1e6),
       format_bytes(std::llround(state)), devices.size(),

@@ -187,19 +187,19 @@ PlanReport forecast(const Placement& placement) {
   constexpr int kMostPerReplica = 4096;
   const int ceiling =
       std::max(workload.typical_batch.sentences, kMostPerReplica * placement.plan.all_replicas());
-  PlanReport result{
-      .subject = describe_workload(placement),
-      .step = step_report(placement, run.model(), step.program, step.predicted, run.omitted()),
-      .described = placement.devices.front().described,
-      .basis = basis_of_speeds(placement.devices),
-      .bottleneck = find_bottleneck(step.program, step.predicted, run.omitted()),
-      .largest_batch = largest_batch(placement, ceiling),
-      .checkpoint_bytes =
-          checkpoint_bytes(workload.model, workload.optimizer.value_or(Optimizer::kSgd)),
-      .exchange = placement.exchange,
-      .other_exchanges = price_other_exchanges(placement),
-      .runners_up = placement.runners_up,
-      .notes = placement.notes};
+  PlanReport result{.subject = describe_workload(placement),
+                    .step = step_report(placement, run.models().front(), step.program,
+                                        step.predicted, run.omitted()),
+                    .described = placement.devices.front().described,
+                    .basis = basis_of_speeds(placement.devices),
+                    .bottleneck = find_bottleneck(step.program, step.predicted, run.omitted()),
+                    .largest_batch = largest_batch(placement, ceiling),
+                    .checkpoint_bytes = checkpoint_bytes(
+                        workload.model, workload.optimizer.value_or(Optimizer::kSgd)),
+                    .exchange = placement.exchange,
+                    .other_exchanges = price_other_exchanges(placement),
+                    .runners_up = placement.runners_up,
+                    .notes = placement.notes};
   result.larger_may_fit = result.largest_batch == ceiling;
   const double on_devices = result.step.seconds * placement.devices.front().speeds.correction;
   result.step.seconds = run.step_seconds();

@@ -30,7 +30,14 @@ struct Workload {
   int longest_source = 0;  // 0: nothing will be
   int longest_target = 1;
   int beam_size = 1;
-  int longest_output = 0;  // of a search, if that may pass longest_target
+  int longest_output = 0;                 // of a search, if that may pass longest_target
+  std::vector<ModelConfig> other_models;  // of an ensemble
+
+  std::vector<ModelConfig> models() const {
+    std::vector<ModelConfig> all = {model};
+    all.insert(all.end(), other_models.begin(), other_models.end());
+    return all;
+  }
 
   void make_room(int source_length, int target_length, int beam = 1) {
     longest_source = std::max(longest_source, source_length);

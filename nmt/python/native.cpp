@@ -4,15 +4,11 @@
 #include <pybind11/stl.h>
 #include <unistd.h>
 
-#include <cstdio>
-#include <cstdlib>
-
 #include "nmt/parser/parser.h"
 #include "nmt/text/unicode.h"
 #include "nmt/trainer.h"
 #include "nmt/translator.h"
 #include "src/base/errors.h"
-#include "src/mpi/processes.h"
 
 namespace nmt {
 namespace {
@@ -61,54 +57,33 @@ Scored pairs_of(const std::vector<Translation>& translations) {
   return pairs;
 }
 
-struct Training {
-  explicit Training(const TrainConfig& config) : trainer(config), output_dir(*config.output_dir) {}
+// `log` must outlive it. A handle may be copied without the GIL.
+Logger logger_for(py::handle log) {
+  return [log](LogLevel level, std::string_view line) {
+    const py::gil_scoped_acquire gil;
+    try {
+      log(level == LogLevel::kWarning, valid_utf8(line));
+    } catch (py::error_already_set& error) {
+      error.discard_as_unraisable("nmt_train");
+    }
+  };
+}
 
-  Trainer trainer;
-  Path output_dir;
-};
-
-// A child of fork has none of the devices' threads, and would wait for ever for them to end.
-struct Loaded {
-  explicit Loaded(const OptionValues& keywords)
-      : translator(new Translator(parse<DecodeConfig>("translate", keywords).config)) {}
-  Loaded(const Loaded&) = delete;
-  ~Loaded() {
-    if (getpid() == process) delete translator;
+// A child of fork has none of the library's threads, and would wait for ever for them to end.
+template <class Object>
+struct InProcess {
+  InProcess(const auto& config, py::handle log) : object(new Object(config, logger_for(log))) {}
+  InProcess(const InProcess&) = delete;
+  ~InProcess() {
+    if (getpid() == process) delete object;
   }
 
-  Translator* translator;
+  Object* object;
   pid_t process = getpid();
+  Path output_dir;  // of a Trainer
 };
-
-// The handlers are never released, since the interpreter is gone by the time that statics are.
-py::handle log_handler, stall_handler;
-
-void call_handler(py::handle handler, std::string_view text) {
-  const py::gil_scoped_acquire gil;
-  try {
-    handler(valid_utf8(text));
-  } catch (py::error_already_set& error) {
-    error.discard_as_unraisable("nmt_train");
-  }
-}
-
-void set_handlers(py::function log, py::function stall) {
-  log_handler = log.release();
-  stall_handler = stall.release();
-  set_log_handler([](std::string_view line) { call_handler(log_handler, line); });
-  mpi::set_abandon_handler([](std::string_view cause) { call_handler(stall_handler, cause); });
-}
-
-// For when a stalled device still runs: oneDNN's destructors would free the code that it is in.
-void skip_destructors_at_exit() {
-  on_exit(
-      [](int status, void*) {
-        std::fflush(nullptr);
-        std::_Exit(status);
-      },
-      nullptr);
-}
+using Training = InProcess<Trainer>;
+using Loaded = InProcess<Translator>;
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11's signature
 void translate_exception(std::exception_ptr exception) {
@@ -125,21 +100,24 @@ void translate_exception(std::exception_ptr exception) {
 
 void bind_training(py::module_& module) {
   py::class_<Training>(module, "Trainer")
-      .def(py::init([](const OptionValues& keywords, bool dry_run) {
-        const py::gil_scoped_release release;
-        auto [config, direct] = parse<TrainConfig>("train", keywords);
-        if (!dry_run) ignore_described_hardware(config, direct);
-        return std::make_unique<Training>(config);
-      }))
+      .def(py::init([](const OptionValues& keywords, bool dry_run, py::handle log) {
+             const py::gil_scoped_release release;
+             auto [config, direct] = parse<TrainConfig>("train", keywords);
+             if (!dry_run) ignore_described_hardware(config, direct);
+             auto training = std::make_unique<Training>(config, log);
+             training->output_dir = *config.output_dir;
+             return training;
+           }),
+           py::keep_alive<1, 4>())
       .def("output_dir", [](const Training& self) { return py::bytes(self.output_dir.string()); })
-      .def("request_stop", [](Training& self) { self.trainer.request_stop(); })
+      .def("request_stop", [](Training& self) { self.object->request_stop(); })
       .def(
-          "dry_run", [](const Training& self) { return parts_of(self.trainer.dry_run()); },
+          "dry_run", [](const Training& self) { return parts_of(self.object->dry_run()); },
           WithoutGil())
       .def(
           "train",
           [](Training& self, const py::function& on_metrics) {
-            const TrainResult result = self.trainer.train({.on_metrics = [&](const Metrics& line) {
+            const TrainResult result = self.object->train({.on_metrics = [&](const Metrics& line) {
               const py::gil_scoped_acquire gil;
               on_metrics(line.event, line.step, valid_utf8(line.set), line.values);
             }});
@@ -150,26 +128,28 @@ void bind_training(py::module_& module) {
 
 void bind_decoding(py::module_& module) {
   py::class_<Loaded>(module, "Translator")
-      .def(py::init([](const OptionValues& keywords) {
-        const py::gil_scoped_release release;
-        return std::make_unique<Loaded>(keywords);
-      }))
-      .def("request_stop", [](Loaded& self) { self.translator->request_stop(); })
+      .def(py::init([](const OptionValues& keywords, py::handle log) {
+             const py::gil_scoped_release release;
+             return std::make_unique<Loaded>(parse<DecodeConfig>("translate", keywords).config,
+                                             log);
+           }),
+           py::keep_alive<1, 3>())
+      .def("request_stop", [](Loaded& self) { self.object->request_stop(); })
       .def(
           "set_options",
           [](Loaded& self, const OptionValues& keywords) {
             const DecodeConfig options = keywords.empty()
                                              ? DecodeConfig()
                                              : parse<DecodeConfig>("translate", keywords).config;
-            self.translator->set_options(options);
-            if (options.seed) self.translator->restart_sampling();
+            self.object->set_options(options);
+            if (options.seed) self.object->restart_sampling();
           },
           WithoutGil())
       .def(
           "search",
           [](Loaded& self, const Lines& sources) {
             std::vector<Scored> lists;
-            for (const auto& found : self.translator->search(sources, {"sources"}))
+            for (const auto& found : self.object->search(sources, {"sources"}))
               lists.push_back(pairs_of(found));
             return lists;
           },
@@ -177,13 +157,13 @@ void bind_decoding(py::module_& module) {
       .def(
           "reply",
           [](Loaded& self, const Lines& turns) {
-            return pairs_of(self.translator->reply(turns, {"turns"}));
+            return pairs_of(self.object->reply(turns, {"turns"}));
           },
           WithoutGil())
       .def(
           "score",
           [](Loaded& self, const Lines& sources, const Lines& targets) {
-            return self.translator->score(sources, targets);
+            return self.object->score(sources, targets);
           },
           WithoutGil());
 }
@@ -193,12 +173,10 @@ void bind_decoding(py::module_& module) {
 PYBIND11_MODULE(_native, module) {
   py::register_local_exception_translator(translate_exception);
   module.attr("version") = NMT_VERSION;
-  module.def("set_handlers", set_handlers);
-  module.def("skip_destructors_at_exit", skip_destructors_at_exit);
   module.def(
       "plan",
-      [](const OptionValues& keywords) {
-        return parts_of(plan(parse<PlanConfig>("plan", keywords).config));
+      [](const OptionValues& keywords, py::handle log) {
+        return parts_of(plan(parse<PlanConfig>("plan", keywords).config, logger_for(log)));
       },
       WithoutGil());
   bind_training(module);

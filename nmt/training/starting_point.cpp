@@ -118,7 +118,7 @@ void check_origin(const TrainConfig& given, const RunState& state) {
   if (!origin.model.empty()) {
     if (is_same_path(origin.model, model)) return;
     if (std::filesystem::exists(model) &&
-        open_model(model).weights_checksum() == origin.weights_checksum)
+        open_model(model).weights().data_checksum() == origin.weights_checksum)
       return;
   }
   throw InputError(
@@ -243,7 +243,7 @@ RunState StartingPoint::state(const TrainingData& data) const {
                  .validation = validation_fingerprint(data.validation, config_)};
   if (!checkpoint_) {
     state.origin = initial_ ? Origin{std::filesystem::absolute(*config_.init_from),
-                                     initial_->weights_checksum()}
+                                     initial_->weights().data_checksum()}
                             : Origin();
     return state;
   }

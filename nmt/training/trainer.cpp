@@ -5,7 +5,6 @@
 #include "nmt/distributed/process_group.h"
 #include "nmt/planning/advice.h"
 #include "nmt/planning/calibration.h"
-#include "nmt/planning/progress.h"
 #include "nmt/training/settings.h"
 #include "nmt/training/starting_point.h"
 #include "nmt/training/training_loop.h"
@@ -15,7 +14,7 @@
 #include "src/base/log.h"
 #include "src/base/overwrite.h"
 #include "src/base/units.h"
-#include "src/cpu/host.h"
+#include "src/cpu/threads/instructions.h"
 
 namespace nmt {
 namespace {
@@ -91,7 +90,7 @@ Placement place_run(const StartingPoint& start, const Run& run, const Batcher& b
   // A continued run may have kept older speeds.
   for (size_t i = 0; dry_run && i < devices.size(); ++i)
     placement.devices[i].speeds = devices[i].speeds;
-  if (*config.precision == "auto" && cpu::has_bf16()) suggest_bf16(placement);
+  if (*config.precision == "auto" && cpu::instructions().bf16) suggest_bf16(placement);
   return placement;
 }
 
@@ -133,8 +132,7 @@ void load_parameters(DistributedEngine& engine, const StartingPoint& start) {
 }
 
 TrainResult lead(const TrainConfig& given, const ProcessGroup& group,
-                 const std::function<void(const Metrics&)>& on_metrics,
-                 std::atomic<int>& stop_signal) {
+                 const std::function<void(const Metrics&)>& on_metrics) {
   const Clock::time_point started = Clock::now();
   check_outputs(given);
   RunFolder folder(*given.output_dir);
@@ -166,12 +164,14 @@ TrainResult lead(const TrainConfig& given, const ProcessGroup& group,
   load_parameters(engine, *start);
   start.reset();
   if (group.on_start) group.on_start();
-  return TrainingLoop(run, batcher, engine, folder, started, on_metrics, stop_signal).train();
+  return TrainingLoop(run, batcher, engine, folder, started, on_metrics).train();
 }
 
 }  // namespace
 
-Trainer::Trainer(const TrainConfig& config) : config_(overlay(TrainConfig(), config)) {
+Trainer::Trainer(const TrainConfig& config, Logger logger)
+    : config_(overlay(TrainConfig(), config)),
+      thread_(std::make_shared<CallThread>(config_.stall_timeout->count(), std::move(logger))) {
   // Reading the data may take long.
   check_device_list(*config_.devices);
   check_training_precision(config_);
@@ -182,47 +182,55 @@ TrainResult Trainer::train(const TrainCallbacks& callbacks) {
   if (config_.hardware || *config_.hosts > 1) {
     throw InputError("--hardware and --hosts describe devices that are not here; add --dry-run");
   }
-  std::exception_ptr failure;
-  const auto on_metrics = [&](const Metrics& metrics) {
-    try {
-      if (callbacks.on_metrics && !failure) callbacks.on_metrics(metrics);
-    } catch (...) {
-      failure = std::current_exception();
-      request_stop();
-    }
-  };
-  ProcessGroup group{config_, callbacks.on_start, &stop_signal_};
-  const TrainResult result = group.run(
-      OptionTable(config_), [&] { return lead(config_, group, on_metrics, stop_signal_); });
-  stop_signal_ = 0;
-  if (failure) std::rethrow_exception(failure);
-  return result;
+  // A call that was left behind is refused its callbacks, so it never follows the reference.
+  return call_in_job(*thread_, [config = config_, &callbacks]() mutable {
+    Context& context = Context::current();
+    const auto on_start = [&] {
+      context.in_caller([&] {
+        if (callbacks.on_start) callbacks.on_start();
+      });
+    };
+    std::exception_ptr failure;
+    const auto on_metrics = [&](const Metrics& metrics) {
+      context.in_caller([&] {
+        try {
+          if (callbacks.on_metrics && !failure) callbacks.on_metrics(metrics);
+        } catch (...) {
+          failure = std::current_exception();
+          context.request_stop(SIGINT);
+        }
+      });
+    };
+    ProcessGroup group{config, on_start};
+    const TrainResult result =
+        group.run(OptionTable(config), [&] { return lead(config, group, on_metrics); });
+    context.stop_signal = 0;
+    if (failure) std::rethrow_exception(failure);
+    return result;
+  });
 }
 
 PlanResult Trainer::dry_run() const {
-  PlanResult result;
-  TrainConfig config = config_;
-  ProcessGroup group{config};
-  group.run(OptionTable(config), [&] {
-    check_outputs(config);
-    if (config.trace) check_trace_path(*config.trace);
-    StartingPoint start(config);
-    start.check_same_experiment(/*finished=*/false);
-    const Run run = load_run(start, true);
-    const Batcher batcher(run.data.corpus, batch_size(run.config), *run.config.seed,
-                          run.data.corpus_weights);
-    const PlanningProgress progress;
-    const Placement placement = place_run(start, run, batcher, group, true);
-    if (config.trace) write_predicted_trace(placement, *config.trace);
-    result = plan_result(placement);
-    return TrainResult();
+  return call_in_job(*thread_, [config = config_]() mutable {
+    PlanResult result;
+    ProcessGroup group{config};
+    group.run(OptionTable(config), [&] {
+      check_outputs(config);
+      if (config.trace) check_trace_path(*config.trace);
+      StartingPoint start(config);
+      start.check_same_experiment(/*finished=*/false);
+      const Run run = load_run(start, true);
+      const Batcher batcher(run.data.corpus, batch_size(run.config), *run.config.seed,
+                            run.data.corpus_weights);
+      const Placement placement = place_run(start, run, batcher, group, true);
+      if (config.trace) write_predicted_trace(placement, *config.trace);
+      result = plan_result(placement);
+      return TrainResult();
+    });
+    return result;
   });
-  return result;
 }
 
-void Trainer::request_stop(int signal) noexcept {
-  int none = 0;
-  stop_signal_.compare_exchange_strong(none, signal);
-}
+void Trainer::request_stop(int signal) noexcept { thread_->context().request_stop(signal); }
 
 }  // namespace nmt

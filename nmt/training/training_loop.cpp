@@ -7,7 +7,7 @@
 #include "nmt/options/names.h"
 #include "nmt/training/settings.h"
 #include "placement/trace.h"
-#include "src/base/errors.h"
+#include "src/base/context.h"
 #include "src/base/log.h"
 
 namespace nmt {
@@ -54,8 +54,7 @@ bool TrainingLoop::Timer::due(const Step& step) const {
 
 TrainingLoop::TrainingLoop(Run& run, Batcher& batcher, DistributedEngine& engine, RunFolder& folder,
                            Clock::time_point started,
-                           std::function<void(const Metrics&)> on_metrics,
-                           std::atomic<int>& stop_signal)
+                           std::function<void(const Metrics&)> on_metrics)
     : run_(run),
       progress_(run.state.progress),
       batcher_(batcher),
@@ -63,7 +62,6 @@ TrainingLoop::TrainingLoop(Run& run, Batcher& batcher, DistributedEngine& engine
       folder_(folder),
       metrics_(folder.path() / "metrics.jsonl", progress_),
       on_metrics_(std::move(on_metrics)),
-      stop_signal_(stop_signal),
       started_(started),
       steps_before_(progress_.step),
       last_step_(last_step_of(run, batcher)),
@@ -101,8 +99,7 @@ TrainResult TrainingLoop::run_to_end() {
       save_unless_diverged();
     }
 
-    if (const int signal =
-            stop_signal_ != 0 ? stop_signal_.load() : engine_.workers_stop_signal()) {
+    if (const int signal = Context::current().stop_signal) {
       save_or_throw();
       inform("stopped by signal {} after step {}; the same command continues", signal,
              progress_.step);
@@ -265,8 +262,7 @@ void TrainingLoop::draw(const Step& step, const StepResult& result) const {
 
 void TrainingLoop::validate() {
   const BestMetric metric = *run_.config.best_metric;
-  const std::optional<Validation> result =
-      nmt::validate(engine_, run_.data, run_.config, stop_signal_);
+  const std::optional<Validation> result = nmt::validate(engine_, run_.data, run_.config);
   if (!result) return;
 
   const double score = result->scores.score(metric);
@@ -312,8 +308,10 @@ bool TrainingLoop::weights_have_diverged() {
     probe.push_back(batcher_.mixture().pair(slot));
     tokens += std::ssize(probe.back().target);
   }
-  const std::atomic<int> no_signal = 0;
-  const std::vector<double> scores = engine_.score(probe, no_signal);
+  Context& context = Context::current();
+  const int signal = context.stop_signal.exchange(0);  // It is what asks for this save.
+  const std::vector<double> scores = engine_.score(probe);
+  if (signal != 0) context.stop_signal = signal;
   // A signal may have stopped another process.
   if (scores.size() < probe.size()) return diverged_ || log_diverged_;
   const double loss = -std::accumulate(scores.begin(), scores.end(), 0.0) / tokens;

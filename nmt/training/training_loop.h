@@ -19,8 +19,7 @@ class TrainingLoop {
  public:
   // The time limit counts from `started`.
   TrainingLoop(Run& run, Batcher& batcher, DistributedEngine& engine, RunFolder& folder,
-               Clock::time_point started, std::function<void(const Metrics&)> on_metrics,
-               std::atomic<int>& stop_signal);
+               Clock::time_point started, std::function<void(const Metrics&)> on_metrics);
 
   // A single process that runs out of memory between steps saves before it throws.
   TrainResult train();
@@ -75,7 +74,6 @@ class TrainingLoop {
   RunFolder& folder_;
   MetricsLog metrics_;
   const std::function<void(const Metrics&)> on_metrics_;
-  std::atomic<int>& stop_signal_;
 
   const Clock::time_point started_;
   const Clock::time_point first_step_time_ = Clock::now();

@@ -66,7 +66,7 @@ bool is_better(double score, double best, BestMetric metric) {
 }
 
 std::optional<Validation> validate(DistributedEngine& engine, const TrainingData& data,
-                                   const TrainConfig& config, const std::atomic<int>& stop_signal) {
+                                   const TrainConfig& config) {
   const SearchOptions search = search_options(config, *config.tokenizer);
   const ValidationData& valid = data.validation;
   const int batch_size = search.batch_size_on(engine.local().placement().devices.front());
@@ -76,7 +76,7 @@ std::optional<Validation> validate(DistributedEngine& engine, const TrainingData
   for (const std::vector<size_t>& group : groups) {
     Batch batch;
     for (const size_t index : group) batch.push_back(valid.pairs[index]);
-    const auto scores = engine.score(batch, stop_signal);
+    const auto scores = engine.score(batch);
     if (scores.size() < group.size()) return std::nullopt;
     for (size_t i = 0; i < group.size(); ++i) {
       log_probabilities[group[i]] = scores[i];
@@ -93,7 +93,7 @@ std::optional<Validation> validate(DistributedEngine& engine, const TrainingData
     std::vector<Ids> sources;
     sources.reserve(group.size());
     for (const size_t index : group) sources.push_back(valid.pairs[index].source);
-    const std::vector<Ids> found = engine.translate(sources, search, stop_signal);
+    const std::vector<Ids> found = engine.translate(sources, search);
     if (found.size() < group.size()) return std::nullopt;
     for (size_t i = 0; i < group.size(); ++i) {
       const size_t index = group[i];

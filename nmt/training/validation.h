@@ -35,7 +35,7 @@ bool is_better(double score, double best, BestMetric metric);
 
 // Gives up, with no result, on a stop signal.
 std::optional<Validation> validate(DistributedEngine& engine, const TrainingData& data,
-                                   const TrainConfig& config, const std::atomic<int>& stop_signal);
+                                   const TrainConfig& config);
 
 // Differs if the pairs or the best metric do.
 std::string validation_fingerprint(const ValidationData& valid, const TrainConfig& config);

@@ -36,6 +36,12 @@ class Interrupted : public Error {
   using Error::Error;
 };
 
+// A device made no progress, and its call was left behind.
+class Stalled : public Error {
+ public:
+  using Error::Error;
+};
+
 struct Failure {
   int exit_status = 1;
   std::string cause;

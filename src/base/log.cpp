@@ -3,20 +3,15 @@
 #include <mutex>
 #include <string>
 
+#include "src/base/context.h"
+
 namespace nmt {
 namespace {
 
 std::mutex handler_mutex;
 std::function<void(std::string_view)> current_handler;
 
-}  // namespace
-
-void set_log_handler(std::function<void(std::string_view)> handler) {
-  const std::lock_guard lock(handler_mutex);
-  current_handler = std::move(handler);
-}
-
-void log_line(std::string_view line, bool fatal) {
+std::string escaped(std::string_view line) {
   std::string text;
   for (size_t i = 0; i < line.size(); ++i) {
     const auto byte = static_cast<unsigned char>(line[i]);
@@ -30,9 +25,29 @@ void log_line(std::string_view line, bool fatal) {
       text += line[i];
     }
   }
+  return text;
+}
+
+bool pass_to_handler(std::string_view text) {
   const std::lock_guard lock(handler_mutex);
-  if (current_handler) return current_handler(text);
-  if (fatal) fmt::print(stderr, "{}\n", text);
+  if (current_handler) current_handler(text);
+  return current_handler != nullptr;
+}
+
+}  // namespace
+
+void set_log_handler(std::function<void(std::string_view)> handler) {
+  const std::lock_guard lock(handler_mutex);
+  current_handler = std::move(handler);
+}
+
+void log_line(std::string_view line, bool is_warning) {
+  const std::string text = escaped(line);
+  if (!Context::current().log(static_cast<LogLevel>(is_warning), text)) pass_to_handler(text);
+}
+
+void log_fatal(std::string_view line) {
+  if (!pass_to_handler(escaped(line))) fmt::print(stderr, "{}\n", escaped(line));
 }
 
 }  // namespace nmt

@@ -9,13 +9,14 @@
 
 namespace nmt {
 
-// Receives every line, from any thread. Without one, lines are dropped.
+// Receives the lines of calls that have no logger, from any thread. Without one, they are dropped.
 void set_log_handler(std::function<void(std::string_view)> handler);
 
 // Control characters other than line ends and tabs are escaped, so that users' text cannot
 // steer the terminal.
-// A fatal line goes to standard error if there is no handler.
-void log_line(std::string_view line, bool fatal = false);
+void log_line(std::string_view line, bool is_warning = false);
+// For a process that is about to end: to the handler, or else to standard error.
+void log_fatal(std::string_view line);
 
 template <class... Args>
 void inform(fmt::format_string<Args...> format, Args&&... args) {
@@ -24,7 +25,7 @@ void inform(fmt::format_string<Args...> format, Args&&... args) {
 
 template <class... Args>
 void warn(fmt::format_string<Args...> format, Args&&... args) {
-  log_line("warning: " + fmt::format(format, std::forward<Args>(args)...));
+  log_line("warning: " + fmt::format(format, std::forward<Args>(args)...), /*is_warning=*/true);
 }
 
 }  // namespace nmt

@@ -2,24 +2,15 @@
 
 #include <dnnl.h>
 #include <malloc.h>
-#include <omp.h>
 #include <sys/mman.h>
 
 #include <chrono>
 #include <cstdlib>
 #include <mutex>
-#include <optional>
-
-#ifdef __x86_64__
-#include <pmmintrin.h>
-#endif
 
 #include "src/base/range.h"
 #include "src/base/units.h"
-#include "src/cpu/host.h"
-#include "src/cpu/kernels.h"
-#include "src/cpu/parallel_region.h"
-#include "src/cpu/team.h"
+#include "src/cpu/kernels/kernels.h"
 #include "src/device/backend.h"
 #include "src/device/pool.h"
 
@@ -37,32 +28,13 @@ struct CpuEvent final : Event {
 // The stream's thread does the work itself, so whatever has been issued has also ended.
 class CpuStream final : public Stream {
  public:
-  CpuStream(int threads, bool adapts, PackedWeights& packed) : packed_(packed) {
-    if (adapts) team_.emplace(threads);
-    omp_set_dynamic(0);
-    omp_set_num_threads(threads);
-#ifdef __x86_64__
-    // Denormal numbers are too small to matter, and can cost a hundred times more.
-#pragma omp parallel
-    {
-      _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON);
-      _MM_SET_DENORMALS_ZERO_MODE(_MM_DENORMALS_ZERO_ON);
-    }
-#endif
-  }
+  explicit CpuStream(int threads) : pool_(threads) {}
 
   void run(const Operation& operation) override {
     if (const auto* collective = std::get_if<Collective>(&operation)) {
       return collective->communicator->run(*collective, *this);
     }
-    if (team_) team_->adapt();
-    dispatch(operation, packed_);
-  }
-
-  // Only a device that decodes has packed weights. Others may need oneDNN's own threads.
-  void take_program(const std::function<void()>& issue) override {
-    const int awake = std::min(omp_get_max_threads(), awake_threads);
-    packed_.empty() || awake == 1 ? issue() : ParallelRegion::keep_open(awake, issue);
+    dispatch(operation, pool_);
   }
 
   void record(Event& event) override {
@@ -72,8 +44,7 @@ class CpuStream final : public Stream {
   void synchronize() override {}
 
  private:
-  std::optional<Team> team_;
-  PackedWeights& packed_;
+  ThreadPool pool_;
 };
 
 // For speed, oneDNN keeps a thousand kernels, and the heap many of oneDNN's freed buffers. This
@@ -87,11 +58,8 @@ void keep_no_spare_memory() {
 
 class CpuBackend final : public Backend {
  public:
-  // oneDNN divides bf16 products by the number of threads, so changing it could change the result.
   explicit CpuBackend(const DeviceSpec& spec)
-      : precision_(spec.precision),
-        threads_(spec.threads),
-        adapts_(spec.precision != Precision::kBf16 || !has_bf16()),
+      : threads_(spec.threads),
         ample_bytes_(spec.memory_available - (spec.threads + 2) * 64 * kMiB) {}
 
   std::byte* allocate(int64_t bytes) override {
@@ -116,25 +84,17 @@ class CpuBackend final : public Backend {
   }
 
   std::unique_ptr<Stream> make_stream(Lane lane) override {
-    return std::make_unique<CpuStream>(lane == Lane::kCompute ? threads_ : 1,
-                                       lane == Lane::kCompute && adapts_, packed_);
+    return std::make_unique<CpuStream>(lane == Lane::kCompute ? threads_ : 1);
   }
 
   std::unique_ptr<Event> make_event(bool) override { return std::make_unique<CpuEvent>(); }
 
-  void pack_weights(std::span<const Tensor> weights, const Allocate& allocate_room) override {
-    packed_.add(weights, precision_, allocate_room);
-  }
-
  private:
   static constexpr int64_t kHugePage = 2 * kMiB;
 
-  Precision precision_;
   int threads_;
-  bool adapts_;
   int64_t ample_bytes_;  // Up to this, the pool leaves the process room for spare memory.
   int64_t held_bytes_ = 0;
-  PackedWeights packed_;
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The CPU back end. Each cpu:N has its own memory pool and its own team of threads.
+// The CPU back end. Each cpu:N has its own memory pool and its own threads.
 #pragma once
 
 #include <memory>

@@ -59,14 +59,6 @@ Cpus allowed_cpus() {
   return cpus;
 }
 
-bool has_bf16() {
-#ifdef __x86_64__
-  return __builtin_cpu_supports("avx512bf16");
-#else
-  return false;
-#endif
-}
-
 Host survey(const Cpus& own, const std::vector<Cpus>& others, const Path& root) {
   const Resources allowed = resources(root);
   const int processes = static_cast<int>(others.size()) + 1;

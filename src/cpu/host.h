@@ -27,7 +27,4 @@ struct Host {
 Host survey(const Cpus& own = allowed_cpus(), const std::vector<Cpus>& others = {},
             const std::filesystem::path& root = "/");
 
-// Whether the CPU has instructions for bf16 products: AVX512-BF16, which those with AMX have too.
-bool has_bf16();
-
 }  // namespace nmt::cpu

@@ -8,11 +8,11 @@
 #include <map>
 #include <vector>
 
+#include "src/base/context.h"
 #include "src/base/errors.h"
 #include "src/cuda/cuda.h"
 #include "src/cuda/library.h"
 #include "src/cuda/runtime.h"
-#include "src/mpi/deadline.h"
 
 namespace nmt::cuda {
 namespace {
@@ -185,7 +185,7 @@ class Sizes final : public LstmLibrary, private Session {
  private:
   LstmRoom ask(const LstmShape& shape) const {
     // This runs beside a step, and before the executor starts to watch it.
-    const mpi::Deadline deadline(kAnswerSeconds, fmt::format("cuda:{} does not answer", ordinal));
+    const Watch watch(kAnswerSeconds, fmt::format("cuda:{} does not answer", ordinal));
     use_gpu(ordinal);
     descriptors.set(cudnn, shape, precision);
     size_t weights = 0, scratch = 0, reserve = 0;

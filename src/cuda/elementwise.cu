@@ -68,6 +68,7 @@ template void enqueue(const TanhDropout&, cudaStream_t);
 template void enqueue(const TanhDropoutBackward&, cudaStream_t);
 template void enqueue(const SoftmaxLosses&, cudaStream_t);
 template void enqueue(const SoftmaxGradient&, cudaStream_t);
+template void enqueue(const AddProbabilities&, cudaStream_t);
 template void enqueue(const LabelStatistics&, cudaStream_t);
 template void enqueue(const LabelGradient&, cudaStream_t);
 template void enqueue(const SgdUpdate&, cudaStream_t);

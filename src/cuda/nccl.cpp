@@ -8,14 +8,15 @@
 #include <set>
 #include <thread>
 
+#include "src/base/context.h"
 #include "src/base/errors.h"
 #include "src/cuda/cuda.h"
 #include "src/cuda/library.h"
 #include "src/cuda/runtime.h"
 #include "src/cuda/stream.h"
 #include "src/device/device.h"
-#include "src/mpi/deadline.h"
 #include "src/mpi/launcher.h"
+#include "src/mpi/processes.h"
 
 namespace nmt::cuda {
 namespace {
@@ -335,7 +336,7 @@ void await_every_process(const auto& is_done) {
 
 std::unique_ptr<Communicator> open_nccl(const NcclRanks& ranks) {
   setenv("NCCL_RUNTIME_CONNECT", "0", /*replace=*/0);  // So that it takes all its memory now.
-  const mpi::Deadline deadline(kStartSeconds, fmt::format("NCCL hangs at its start; {}", kCure));
+  const Watch watch(kStartSeconds, fmt::format("NCCL hangs at its start; {}", kCure));
   std::unique_ptr<NcclCommunicator> communicator;
   std::string id;
   in_every_process([&] {

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <utility>
 
+#include "src/base/errors.h"
 #include "src/base/range.h"
 #include "src/base/units.h"
 #include "src/cuda/kernels.h"
@@ -55,6 +56,8 @@ template <class Op>
 void GpuStream::issue(const Op& op) {
   if constexpr (Unrolled<Op> || requires { op.first.steps; }) {
     unroll(op, [this](const auto& part) { issue(part); });
+  } else if constexpr (std::is_same_v<Op, PackWeight>) {
+    throw Error("a GPU cannot pack weights");
   } else {
     enqueue(op, handle());
   }

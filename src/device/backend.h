@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -27,8 +26,8 @@ class Event {
 };
 
 // A queue of work that runs in order. It has a host thread of its own, which makes every call below
-// and also creates and destroys it; a GraphCapturer borrows it while that is idle. Calls may return
-// before their work is done.
+// and also creates and destroys it; while that is idle, a GraphCapturer may borrow the stream, and
+// any thread a CPU's. Calls may return before their work is done.
 class Stream {
  public:
   virtual ~Stream() = default;
@@ -37,8 +36,6 @@ class Stream {
   // another device's memory. A Collective goes to its communicator, which may call this stream in
   // turn, so hold no lock across it.
   virtual void run(const Operation& operation) = 0;
-  // Calls `issue`, which gives this stream all its part of one program.
-  virtual void take_program(const std::function<void()>& issue) { issue(); }
   // The event is one of this stream's device.
   virtual void record(Event& event) = 0;
   // The event may be another device's. Its `record` call has already returned.
@@ -89,12 +86,6 @@ class Backend {
   virtual std::unique_ptr<Stream> make_stream(Lane lane) = 0;
   virtual std::unique_ptr<Event> make_event(bool timed) = 0;
   virtual std::unique_ptr<GraphCapturer> make_capturer() { return nullptr; }  // if it has graphs
-
-  // Promises that these weights never change again, and that products read them only as
-  // left . weight^T. The back end may keep copies that are faster to read, in one block from
-  // `allocate`, which returns null if there is no room.
-  using Allocate = std::function<std::byte*(int64_t bytes)>;
-  virtual void pack_weights(std::span<const Tensor> /*weights*/, const Allocate& /*allocate*/) {}
 };
 
 // A library's collectives among a fixed group of devices.

@@ -40,7 +40,10 @@ class Pool {
 
   // Takes a block for good. Workspaces that fit lie at its start and later allocations at its end,
   // so the pool does not grow, and a temporary's address does not change.
-  void reserve(int64_t bytes) { reserve_ = take(bytes); }
+  void reserve(int64_t bytes) {
+    reserve_ = {};  // Nothing may be on loan from an earlier one.
+    reserve_ = take(bytes);
+  }
 
   int64_t limit() const { return limit_; }
   // All but the workspace and the free part of the reserve.

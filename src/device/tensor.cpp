@@ -5,8 +5,8 @@
 namespace nmt {
 
 Tensor Tensor::slice_rows(int64_t first, int64_t count) const {
-  if (first < 0 || count < 0 || first + count > rows) {
-    throw Error("rows {} to {} are outside a [{}, {}] tensor", first, first + count, rows, cols);
+  if (first < 0 || count < 0 || first + count > rows || layout != WeightLayout::kPlain) {
+    throw Error("rows {} to {} are no view of a [{}, {}] tensor", first, first + count, rows, cols);
   }
   Tensor view = *this;
   view.offset += first * stride;
@@ -15,8 +15,9 @@ Tensor Tensor::slice_rows(int64_t first, int64_t count) const {
 }
 
 Tensor Tensor::slice_cols(int64_t first, int64_t count) const {
-  if (first < 0 || count < 0 || first + count > cols) {
-    throw Error("columns {} to {} are outside a [{}, {}] tensor", first, first + count, rows, cols);
+  if (first < 0 || count < 0 || first + count > cols || layout != WeightLayout::kPlain) {
+    throw Error("columns {} to {} are no view of a [{}, {}] tensor", first, first + count, rows,
+                cols);
   }
   Tensor view = *this;
   view.offset += first;

@@ -16,6 +16,15 @@ NMT_HOST_DEVICE int64_t size_of(DataType type) {
   return type == DataType::kBfloat16 || type == DataType::kFloat16 ? 2 : 4;
 }
 
+// How a weight's elements lie. All but the first are a CPU's own, for weights that no longer
+// change: they stand for fp32 values, cannot be sliced, and are filled by PackWeight.
+enum class WeightLayout : uint8_t {
+  kPlain,
+  kPacked,      // for products left . weight^T
+  kPackedInt8,  // the same in 8 bits
+  kInt8Rows,    // for GatherRows
+};
+
 // A stretch of one device's memory. A program's temporary has no address until it is launched.
 struct Buffer {
   Device* device = nullptr;
@@ -34,6 +43,7 @@ struct Tensor {
   int64_t cols = 0;
   int64_t stride = 0;  // elements from one row to the next
   DataType type = DataType::kFloat32;
+  WeightLayout layout = WeightLayout::kPlain;
 
   NMT_HOST_DEVICE explicit operator bool() const { return buffer != nullptr; }
   NMT_HOST_DEVICE int64_t size() const { return rows * cols; }

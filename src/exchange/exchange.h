@@ -1,6 +1,7 @@
 // How replicas combine their gradients and share their new weights.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <memory>
 #include <vector>
@@ -42,5 +43,7 @@ class Exchange {
   // By stage and by the index in devices_ of the group's first member here. A dry run has none.
   std::map<std::pair<size_t, int>, std::unique_ptr<Communicator>> communicators_;
 };
+
+using Exchanges = std::deque<Exchange>;  // by position in a replica's group of devices
 
 }  // namespace nmt

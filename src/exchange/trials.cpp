@@ -3,9 +3,9 @@
 #include <numeric>
 
 #include "src/backends/selection.h"
+#include "src/base/context.h"
 #include "src/base/errors.h"
 #include "src/base/log.h"
-#include "src/mpi/deadline.h"
 
 namespace nmt {
 namespace {
@@ -28,7 +28,7 @@ std::string find_corrupt_pair(const std::vector<DeviceSpec>& specs) {
       Program program;
       const auto arrived = program.download<int32_t>(program.on(*to, program.upload(*from, sent)));
       std::string pair = fmt::format("from {} to {}", from->name(), to->name());
-      const mpi::Deadline deadline(
+      const Watch watch(
           kTrialSeconds,
           "a trial copy " + pair + " hangs; --peer-access false sends copies through the host");
       const Schedule done = executor.run(std::move(program));

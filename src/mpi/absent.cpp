@@ -15,6 +15,7 @@ Started start() {
 void stop() {}
 void abort_all(int) {}
 void transfer(Channel, const std::vector<Parcel>&, const std::vector<Parcel>&, bool) {}
+std::vector<std::string> gather_from_all(const std::string& message) { return {message}; }
 void ping(int) {}
 int take_pings(int) { return 0; }
 

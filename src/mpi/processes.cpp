@@ -58,22 +58,6 @@ class Heartbeat {
 Cluster cluster;
 std::vector<std::string> names;
 std::unique_ptr<Heartbeat> heartbeat;
-void (*abandon_handler)(std::string_view) = nullptr;
-
-void learn_names(int launcher_rank) {
-  names.resize(cluster.processes);
-  names[cluster.process] = fmt::format("rank {} on {}", launcher_rank, host_name());
-  // The first process needs every name, and each other one its neighbour's.
-  if (cluster.process > 0) {
-    send(0, names[cluster.process]);
-    names[cluster.process - 1] = receive(0);
-    return;
-  }
-  for (int process = 1; process < cluster.processes; ++process) {
-    names[process] = receive(process);
-    send(process, names[process - 1]);
-  }
-}
 
 }  // namespace
 
@@ -90,14 +74,14 @@ Membership join(double stall_seconds) {
         launched, started.cluster.processes);
   }
   cluster = started.cluster;
-  learn_names(started.launcher_rank);
+  names = all_gather(fmt::format("rank {} on {}", started.launcher_rank, host_name()));
   heartbeat = std::make_unique<Heartbeat>(cluster, stall_seconds);
   return {cluster, started.local_index, started.local_count};
 }
 
 void leave() {
   if (cluster.processes == 1) return;
-  first_of_all({});  // Nobody falls silent while another may still be listening.
+  all_gather({});  // Nobody falls silent while another may still be listening.
   heartbeat->stop();
   stop();
   cluster = {};
@@ -105,15 +89,13 @@ void leave() {
 
 const std::string& name_of_process(int process) { return names.at(process); }
 
-void set_abandon_handler(void (*handler)(std::string_view)) { abandon_handler = handler; }
+bool has_others() { return cluster.processes > 1; }
 
 void abandon_job(std::string_view cause, int exit_status) {
-  if (abandon_handler != nullptr && cluster.processes == 1) abandon_handler(cause);
   static std::mutex only_the_first;
   only_the_first.lock();
-  const std::string who = cluster.processes > 1 ? name_of_process(cluster.process) + ": " : "";
-  log_line(fmt::format("error: {}{}", who, cause), /*fatal=*/true);
-  if (cluster.processes > 1) abort_all(exit_status);
+  log_fatal(fmt::format("error: {}: {}", name_of_process(cluster.process), cause));
+  abort_all(exit_status);
   std::_Exit(exit_status);
 }
 
@@ -140,43 +122,24 @@ std::string receive(int process) {
   return message;
 }
 
+std::vector<std::string> all_gather(const std::string& message) {
+  return has_others() ? gather_from_all(message) : std::vector{message};
+}
+
 std::vector<std::string> others_on_host(const std::string& text) {
+  const std::vector<std::string> hosts = all_gather(host_name()), texts = all_gather(text);
   std::vector<std::string> others;
-  if (cluster.process > 0) {
-    send(0, host_name());
-    send(0, text);
-    for (int count = std::stoi(receive(0)); count > 0; --count) others.push_back(receive(0));
-    return others;
-  }
-  std::vector<std::string> hosts = {host_name()};
-  std::vector<std::string> texts = {text};
-  for (int process = 1; process < cluster.processes; ++process) {
-    hosts.push_back(receive(process));
-    texts.push_back(receive(process));
-  }
-  for (int process = cluster.processes - 1; process >= 0; --process) {
-    others.clear();
-    for (int other = 0; other < cluster.processes; ++other) {
-      if (other != process && hosts[other] == hosts[process]) others.push_back(texts[other]);
-    }
-    if (process == 0) break;
-    send(process, std::to_string(others.size()));
-    for (const std::string& theirs : others) send(process, theirs);
+  for (int other = 0; other < cluster.processes; ++other) {
+    if (other != cluster.process && hosts[other] == host_name()) others.push_back(texts[other]);
   }
   return others;
 }
 
-std::string first_of_all(std::string message) {
-  if (cluster.process > 0) {
-    send(0, message);
-    return receive(0);
+std::string first_of_all(const std::string& message) {
+  for (const std::string& one : all_gather(message)) {
+    if (!one.empty()) return one;
   }
-  for (int process = 1; process < cluster.processes; ++process) {
-    std::string theirs = receive(process);
-    if (message.empty()) message = std::move(theirs);
-  }
-  for (int process = 1; process < cluster.processes; ++process) send(process, message);
-  return message;
+  return "";
 }
 
 }  // namespace nmt::mpi

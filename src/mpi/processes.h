@@ -26,22 +26,22 @@ Membership join(double stall_seconds);
 // Every process calls this, once all their messages have been received.
 void leave();
 
+bool has_others();  // between those two calls
+
 // As in "rank 2 on node7".
 const std::string& name_of_process(int process);
 
-// Prints the cause and ends every process at once, without unwinding.
+// Prints the cause and ends every process of a job of several at once, without unwinding.
 [[noreturn]] void abandon_job(std::string_view cause, int exit_status = 1);
 [[noreturn]] void abandon_job(const std::exception_ptr& failure);
-
-// A job of one process calls this first, on the thread that gives up. By never returning, it keeps
-// the process alive.
-void set_abandon_handler(void (*handler)(std::string_view cause));
 
 // Between the processes' main threads.
 void send(int process, std::string_view message);
 std::string receive(int process);
+// Every process calls this, and gets all their messages.
+std::vector<std::string> all_gather(const std::string& message);
 // Every process calls this, and gets the first message that is not empty.
-std::string first_of_all(std::string message);
+std::string first_of_all(const std::string& message);
 // Every process calls this, and gets the texts of the others on its host.
 std::vector<std::string> others_on_host(const std::string& text);
 

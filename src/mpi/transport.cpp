@@ -1,10 +1,12 @@
 #include "src/mpi/transport.h"
 
+#include <dlfcn.h>
 #include <mpi.h>
 
 #include <array>
 #include <chrono>
 #include <mutex>
+#include <numeric>
 #include <thread>
 
 #include "src/base/errors.h"
@@ -19,6 +21,12 @@ constexpr size_t kLongestMessage = size_t{1} << 30;  // Counts are ints.
 // Threads take turns, and no call blocks.
 std::mutex calling;
 MPI_Comm job = MPI_COMM_NULL;
+
+// Open MPI 5 may be linked to UCX, which takes SIGHUP and the signals of crashes as it is loaded.
+[[gnu::constructor]] void give_signals_back() {
+  if (void* undo = dlsym(RTLD_DEFAULT, "ucs_debug_disable_signals"))
+    reinterpret_cast<void (*)()>(undo)();
+}
 
 int tag_of(Channel channel) { return static_cast<int>(channel); }
 
@@ -104,6 +112,29 @@ void transfer(Channel channel, const std::vector<Parcel>& sends,
   for (const Parcel& parcel : receives) post(MPI_Irecv, parcel);
   for (const Parcel& parcel : sends) post(MPI_Isend, parcel);
   await(requests, ready);
+}
+
+std::vector<std::string> gather_from_all(const std::string& message) {
+  std::vector<MPI_Request> request(1);
+  std::unique_lock turn(calling);
+  int processes = 0;
+  MPI_Comm_size(job, &processes);
+  const auto size = static_cast<int>(message.size());
+  std::vector<int> sizes(processes), starts(processes + 1);
+  MPI_Iallgather(&size, 1, MPI_INT, sizes.data(), 1, MPI_INT, job, request.data());
+  turn.unlock();
+  await(request, /*ready=*/false);
+
+  std::partial_sum(sizes.begin(), sizes.end(), starts.begin() + 1);
+  std::string all(starts.back(), '\0');
+  turn.lock();
+  MPI_Iallgatherv(message.data(), size, MPI_BYTE, all.data(), sizes.data(), starts.data(), MPI_BYTE,
+                  job, request.data());
+  turn.unlock();
+  await(request, /*ready=*/true);
+  std::vector<std::string> messages(processes);
+  for (int i = 0; i < processes; ++i) messages[i] = all.substr(starts[i], sizes[i]);
+  return messages;
 }
 
 void ping(int process) {

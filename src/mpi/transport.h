@@ -38,6 +38,9 @@ void abort_all(int exit_status);
 void transfer(Channel channel, const std::vector<Parcel>& sends,
               const std::vector<Parcel>& receives, bool ready = false);
 
+// Every process calls this from one thread, and gets each one's message.
+std::vector<std::string> gather_from_all(const std::string& message);
+
 // An empty message that nobody waits for, and how many have come since the last look.
 void ping(int process);
 int take_pings(int process);

@@ -41,6 +41,9 @@ void expect_contiguous(std::string_view what, const Tensor& tensor) {
 void check(const Zero&) {}
 void check(const Uniform&) {}
 void check(const Upload& op) { expect_contiguous("an upload", op.out); }
+void check(const PackWeight& op) {
+  if (op.out.layout == WeightLayout::kPlain) throw Error("a plain weight cannot be packed");
+}
 void check(const Download& op) { expect_contiguous("a download", op.in); }
 
 void check(const Add& op) {
@@ -117,6 +120,8 @@ void check(const Matmul& op) {
   expect_operand("Matmul's right side", op.right, op.transpose_right, op.depth(), op.out.cols);
   expect_type("Matmul", op.left.type, {op.right});
   if (op.out.type != op.left.type) expect_fp32("Matmul", {op.out});
+  if (op.right.layout != WeightLayout::kPlain && (op.transpose_left || !op.transpose_right))
+    throw Error("a packed weight serves only for left . weight^T");
 }
 
 void check(const SumSquares& op) {
@@ -235,6 +240,13 @@ void check(const SoftmaxGradient& op) {
   expect("the tokens' scales", op.scales, 1, op.logits.rows);
   expect_ids("the labels", op.labels, op.logits.rows);
   expect_type("the softmax", op.logits.type, {op.bias});
+}
+
+void check(const AddProbabilities& op) {
+  expect_like("the summed probabilities", op.logits, {op.log_sum});
+  expect("the softmax bias", op.bias, 1, op.logits.cols);
+  expect("the losses", op.losses, op.logits.rows, kLossColumns);
+  expect_fp32("AddProbabilities", {op.log_sum, op.logits});
 }
 
 void check(const CrossEntropy& op) {

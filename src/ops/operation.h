@@ -21,8 +21,8 @@ using AnyCell = std::variant<Lstm, Gru>;
 using OperationVariant = std::variant<
     // Element-wise: a back end needs one loop for all of these.
     Zero, Uniform, Add, Accumulate, GatherRows, AddToRows, Dropout, TanhDropout,
-    TanhDropoutBackward, SoftmaxLosses, SoftmaxGradient, LabelStatistics, LabelGradient, SgdUpdate,
-    AdamUpdate,
+    TanhDropoutBackward, SoftmaxLosses, SoftmaxGradient, AddProbabilities, LabelStatistics,
+    LabelGradient, SgdUpdate, AdamUpdate,
     // Unrolled into products and element-wise cells.
     RecurrenceForward<Lstm>, RecurrenceBackward<Lstm>, Paired<RecurrenceForward<Lstm>>,
     Paired<RecurrenceBackward<Lstm>>, RecurrenceForward<Gru>, RecurrenceBackward<Gru>,
@@ -30,6 +30,8 @@ using OperationVariant = std::variant<
     // Written for each back end.
     Matmul, ColumnSums, SumRowGroups, SumSquares, AttentionForward, AttentionBackward,
     SoftmaxStatistics, CrossEntropy, TopK, ExtendBeams, Sample, Upload, Download, Copy, Collective,
+    // Only for a CPU.
+    PackWeight,
     // Only for a device that has an LstmLibrary.
     LibraryLstm>;
 

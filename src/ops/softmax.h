@@ -103,7 +103,32 @@ struct SoftmaxGradient {
   }
 };
 
-// The three above in one pass over memory, when no other device holds logits.
+// For an ensemble: log_sum = log(softmax(logits + bias)), or with `accumulate` the logarithm of
+// exp(log_sum) plus that softmax. Both terms may be far too small for a float.
+struct AddProbabilities {
+  Tensor log_sum, logits;  // [N, V] fp32
+  Tensor bias;             // [1, V]
+  Tensor losses;           // [N, kLossColumns]
+  bool accumulate = false;
+
+  auto reads() { return std::array{&logits, &bias, &losses}; }
+  auto writes() { return std::array{&log_sum}; }
+  Tensor domain() const { return {.rows = logits.rows, .cols = logits.cols, .type = bias.type}; }
+  template <class T>
+  NMT_HOST_DEVICE void row(int64_t r, const auto& visit) const {
+    visit(
+        [normalizer = losses.row(r)[kLogNormalizer], adds = accumulate](int, float& y, float before,
+                                                                        float x, float b) {
+          y = x + b - normalizer;
+          if (adds) y = (y > before ? y : before) + logf(1 + math::exp(-fabsf(y - before)));
+        },
+        writing<float>(log_sum, r), reading<float>(log_sum, accumulate ? r : -1),
+        reading<float>(logits, r), reading<T>(bias, 0));
+  }
+};
+
+// SoftmaxStatistics, SoftmaxLosses and SoftmaxGradient in one pass over memory, when no other
+// device holds logits.
 struct CrossEntropy {
   SoftmaxGradient gradient;  // whose losses it writes
   Tensor statistics;         // [shards * N, kStatisticCount]; it writes the first N rows

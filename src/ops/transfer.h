@@ -21,6 +21,20 @@ struct Upload {
   auto writes() { return std::array{&out}; }
 };
 
+// Fills the next kRows of a weight whose layout is not plain, or as many as are left.
+struct PackWeight {
+  static constexpr int64_t kRows = 1024;
+
+  Tensor out;
+  int64_t first_row = 0;       // a multiple of kRows
+  const void* host = nullptr;  // those rows in fp32, as for an Upload
+  int64_t host_stride = 0;
+
+  Range rows() const { return Range{0, out.rows}.intersect({first_row, first_row + kRows}); }
+  auto reads() { return std::array<Tensor*, 0>{}; }
+  auto writes() { return std::array{&out}; }
+};
+
 struct Download {
   void* host = nullptr;
   Tensor in;  // contiguous

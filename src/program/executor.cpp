@@ -5,14 +5,12 @@
 #include <atomic>
 #include <chrono>
 #include <climits>
-#include <future>
 #include <map>
 #include <set>
 #include <utility>
 
-#include "src/base/errors.h"
-#include "src/mpi/processes.h"
-#include "src/program/worker.h"
+#include "src/base/context.h"
+#include "src/program/stream_thread.h"
 
 namespace nmt {
 namespace {
@@ -33,14 +31,11 @@ void bind_addresses(Schedule& schedule) {
 
 }  // namespace
 
-// One schedule on its way through the workers. Its items are tasks, or those of a Replay.
+// One schedule on its way through the threads. Its items are tasks, or those of a Replay.
 class Executor::Launch {
  public:
   Launch(Executor& executor, const Schedule& schedule, const Replay* replay, bool timed)
-      : executor_(executor),
-        waits_(replay ? replay->waits : schedule.waits),
-        items_(waits_.size()),
-        timed_(timed) {
+      : waits_(replay ? replay->waits : schedule.waits), items_(waits_.size()), timed_(timed) {
     std::vector<bool> awaited(items_.size());
     for (const std::vector<int>& waits : waits_) {
       for (const int item : waits) awaited[item] = true;
@@ -49,15 +44,15 @@ class Executor::Launch {
       const int item = replay ? position : schedule.order[position];
       const Task& task = schedule.program.tasks()[replay ? replay->tasks[item] : item];
       Queue& queue = queues_[task.stream()];
-      if (!queue.worker) {
-        queue.worker = &executor.worker_of(*task.device, task.lane);
-        queue.worker->set_issued(0);
+      if (!queue.thread) {
+        queue.thread = &executor.thread_of(*task.device, task.lane);
+        queue.thread->set_issued(0);
       }
       queue.items.push_back(item);
-      const auto next_event = [&] { return queue.worker->event(queue.events++, timed); };
+      const auto next_event = [&] { return queue.thread->event(queue.events++, timed); };
       items_[item] = {.task = &task,
                       .graph = replay ? replay->graphs[item].get() : nullptr,
-                      .worker = queue.worker,
+                      .thread = queue.thread,
                       .count = static_cast<int>(queue.items.size()),
                       .start = timed ? next_event() : nullptr,
                       .end = timed || awaited[item] ? next_event() : nullptr};
@@ -65,23 +60,26 @@ class Executor::Launch {
     }
   }
 
-  void start() {
+  // With `here`, `join` does a first CPU's part on the calling thread. That spares two hand-overs,
+  // which take as long as a small program.
+  void start(bool here) {
     for (auto& [index, queue] : queues_) {
-      if (!queue.worker->is_this_thread())
-        queue.worker->start([this, &own = queue](Stream& stream) { serve(own, stream); });
+      const Task& first = *items_[queue.items.front()].task;
+      if (here && !own_ && !first.device->spec().is_gpu()) {
+        own_ = &queue;
+      } else {
+        queue.thread->start([this, &theirs = queue](Stream& stream) { serve(theirs, stream); });
+      }
     }
   }
 
   void join() {
-    for (auto& [index, queue] : queues_) {
-      if (queue.worker->is_this_thread()) serve(queue, queue.worker->stream());
-    }
-    for (auto& [index, queue] : queues_) {
-      if (!queue.worker->is_this_thread()) executor_.join(*queue.worker);
-    }
+    const Watch watch(context_.stall_seconds, std::bind_front(&Launch::describe_stall, this));
+    if (own_) serve(*own_, own_->thread->stream());
+    for (auto& [index, queue] : queues_) queue.thread->join();
   }
 
-  void report_stall(double quiet, double stall_seconds) const {
+  std::string describe_stall(double quiet) const {
     std::set<std::string> stuck;    // inside an operation
     std::set<std::string> waiting;  // for a GPU, or for one of those
     bool on_other_processes = false;
@@ -92,19 +90,19 @@ class Executor::Launch {
         on_other_processes = true;
       } else if (task) {
         stuck.insert(fmt::format("{} (in {})", task->device->name(), task->traits.label));
-      } else if (!queue.worker->join_for(0)) {
+      } else if (queue.thread->is_busy()) {
         waiting.insert(items_[queue.items.front()].task->device->name());
       }
     }
-    if (const std::lock_guard lock(failure_mutex_); failure_) mpi::abandon_job(failure_);
+    if (const std::lock_guard lock(failure_mutex_); failure_)
+      return describe_failure(failure_).cause;
     if (stuck.empty() && on_other_processes) {
-      if (quiet < 2 * stall_seconds) return;  // The process at fault knows more, so it goes first.
-      mpi::abandon_job(
-          fmt::format("the other processes have sent no gradients for {:.0f} s", quiet));
+      if (quiet < 2 * context_.stall_seconds) return "";  // The process at fault knows more.
+      return fmt::format("the other processes have sent no gradients for {:.0f} s", quiet);
     }
-    mpi::abandon_job(
-        fmt::format("{} made no progress for {:.0f} s; if it is only slow, raise --stall-timeout",
-                    fmt::join(stuck.empty() ? waiting : stuck, ", "), quiet));
+    return fmt::format(
+        "{} made no progress for {:.0f} s; if it is only slow, raise --stall-timeout",
+        fmt::join(stuck.empty() ? waiting : stuck, ", "), quiet);
   }
 
   Timeline result() const {
@@ -123,7 +121,7 @@ class Executor::Launch {
   using Clock = std::chrono::steady_clock;
 
   struct Queue {
-    Worker* worker = nullptr;
+    StreamThread* thread = nullptr;
     std::vector<int> items;
     size_t events = 0;
     Event* origin = nullptr;  // A GPU cannot time across devices, so each stream has its own.
@@ -134,15 +132,15 @@ class Executor::Launch {
   struct Item {
     const Task* task = nullptr;
     Graph* graph = nullptr;  // runs in its place
-    Worker* worker = nullptr;
-    int count = 0;  // of the worker's items, up to and with this one
+    StreamThread* thread = nullptr;
+    int count = 0;  // of the thread's items, up to and with this one
     Event* start = nullptr;
     Event* end = nullptr;
   };
 
   void serve(Queue& queue, Stream& stream) {
-    guard([&] { stream.take_program([&] { issue(queue, stream); }); });
-    queue.worker->set_issued(INT_MAX);  // After a failure, nobody may wait for the rest.
+    guard([&] { issue(queue, stream); });
+    queue.thread->set_issued(INT_MAX);  // After a failure, nobody may wait for the rest.
     stream.label(nullptr);
     guard([&] { stream.synchronize(); });
   }
@@ -154,23 +152,25 @@ class Executor::Launch {
     }
     for (const int index : queue.items) {
       for (const int other : waits_[index]) {
-        items_[other].worker->await_issued(items_[other].count);
+        items_[other].thread->await_issued(items_[other].count);
         if (failed_) return;
         stream.wait(*items_[other].end);
       }
       if (failed_) return;
-      if (executor_.interruption_ != nullptr && *executor_.interruption_ != 0)
-        throw Interrupted("stopped by a signal");
+      context_.count_task();
       const Item& item = items_[index];
       if (item.start) stream.record(*item.start);
       queue.running = item.task;
       stream.label(item.graph ? "graph" : item.task->traits.label);
-      item.graph ? item.graph->launch(stream) : stream.run(item.task->operation);
+      if (item.graph) {
+        item.graph->launch(stream);
+      } else {
+        stream.run(item.task->operation);
+      }
       queue.running = nullptr;
-      ++executor_.tasks_issued_;
       if (item.end) {
         stream.record(*item.end);
-        queue.worker->set_issued(item.count);
+        queue.thread->set_issued(item.count);
       }
     }
   }
@@ -184,10 +184,11 @@ class Executor::Launch {
     }
   }
 
-  Executor& executor_;
+  Context& context_ = Context::current();
   const std::vector<std::vector<int>>& waits_;
   std::vector<Item> items_;
   std::map<int, Queue> queues_;  // by stream
+  Queue* own_ = nullptr;
   bool timed_;
   Clock::time_point launched_ = Clock::now();
   std::atomic<bool> failed_ = false;
@@ -195,43 +196,21 @@ class Executor::Launch {
   std::exception_ptr failure_;  // the first
 };
 
-Executor::Executor(double stall_seconds) : stall_seconds_(stall_seconds) {}
+Executor::Executor() = default;
 
 Executor::~Executor() {
   if (launch_) launch_->join();
 }
 
-Worker& Executor::worker_of(Device& device, Lane lane) {
-  std::unique_ptr<Worker>& worker = workers_[{device.index(), lane}];
-  if (!worker) worker = std::make_unique<Worker>(device, lane);
-  return *worker;
+StreamThread& Executor::thread_of(Device& device, Lane lane) {
+  std::unique_ptr<StreamThread>& thread = threads_[{device.index(), lane}];
+  if (!thread) thread = std::make_unique<StreamThread>(device, lane);
+  return *thread;
 }
 
-void Executor::start(const Schedule& schedule, const Replay* replay, bool timed) {
-  const std::lock_guard lock(launch_mutex_);
+void Executor::start(const Schedule& schedule, const Replay* replay, bool timed, bool here) {
   launch_ = std::make_unique<Launch>(*this, schedule, replay, timed);
-  launch_->start();
-}
-
-// Time is counted in ticks, so that a process that was suspended does not think itself stalled.
-void Executor::join(Worker& worker) {
-  constexpr double kTick = 0.25;
-  int64_t seen = -1;
-  for (double quiet = 0; !worker.join_for(kTick);) {
-    if (host_ != nullptr && host_->is_this_thread()) continue;  // call_on's caller is watching.
-    const std::lock_guard lock(launch_mutex_);
-    quiet = launch_ && tasks_issued_ == seen ? quiet + kTick : 0;
-    seen = tasks_issued_;
-    if (launch_ && quiet >= stall_seconds_) launch_->report_stall(quiet, stall_seconds_);
-  }
-}
-
-void Executor::call_on(Device& cpu, const std::function<void()>& work) {
-  std::packaged_task<void()> task(work);
-  host_ = &worker_of(cpu, Lane::kCompute);
-  host_->start([&](Stream&) { task(); });
-  join(*host_);
-  task.get_future().get();
+  launch_->start(here);
 }
 
 void Executor::launch(Schedule& schedule, bool timed) {
@@ -246,7 +225,7 @@ void Executor::allow_graphs(Backend& backend, int64_t bytes) {
 bool Executor::replay(Schedule& schedule) {
   bind_addresses(schedule);
   const auto stream_of = [&](const Task& task) -> Stream& {
-    return worker_of(*task.device, task.lane).stream();
+    return thread_of(*task.device, task.lane).stream();
   };
   const Replay* replay = graphs_ ? graphs_->find(schedule, stream_of) : nullptr;
   if (replay) {
@@ -259,9 +238,7 @@ bool Executor::replay(Schedule& schedule) {
 
 Timeline Executor::finish() {
   launch_->join();
-  std::unique_lock lock(launch_mutex_);
   const std::unique_ptr<Launch> launch = std::exchange(launch_, nullptr);
-  lock.unlock();
   const Schedule* replayed = std::exchange(replayed_, nullptr);
   Timeline timeline = launch->result();
   if (replayed) graphs_->deliver_downloads(*replayed);
@@ -270,7 +247,8 @@ Timeline Executor::finish() {
 
 Schedule Executor::run(Program program) {
   Schedule schedule = schedules_.schedule(std::move(program));
-  launch(schedule);
+  bind_addresses(schedule);
+  start(schedule, nullptr, /*timed=*/false, /*here=*/true);
   finish();
   return schedule;
 }

@@ -1,25 +1,21 @@
 // Runs schedules, with a host thread for each stream.
 #pragma once
 
-#include <atomic>
-#include <cmath>
-#include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 
 #include "src/program/replay.h"
 
 namespace nmt {
 
-class Worker;
+class StreamThread;
 
-// The devices on which it has run anything must outlive it.
+// The devices on which it has run anything must outlive it. Its tasks count as the progress of the
+// current Context, which may interrupt them.
 class Executor {
  public:
-  // Work that makes no progress for so long ends the whole job, since it cannot be cancelled.
-  explicit Executor(double stall_seconds = INFINITY);
+  Executor();
   ~Executor();
 
   Schedule schedule(Program program) { return schedules_.schedule(std::move(program)); }
@@ -41,31 +37,18 @@ class Executor {
   // Schedules and runs a program. Keep the result for as long as its downloads are read.
   Schedule run(Program program);
 
-  // Calls `work`, which runs programs, on the thread of a CPU device's stream, while this thread
-  // watches for stalls. That spares each program two hand-overs, which take as long as a small one.
-  void call_on(Device& cpu, const std::function<void()>& work);
-
-  // While this points to a signal that is not 0, work ends at its next task, with Interrupted. Only
-  // for programs that have no collectives and change no weights.
-  void interrupt_on(const std::atomic<int>* signal) { interruption_ = signal; }
-
  private:
   class Launch;
 
-  Worker& worker_of(Device& device, Lane lane);
-  void start(const Schedule& schedule, const Replay* replay, bool timed);
-  void join(Worker& worker);
+  StreamThread& thread_of(Device& device, Lane lane);
+  void start(const Schedule& schedule, const Replay* replay, bool timed, bool here = false);
 
-  double stall_seconds_;
-  const std::atomic<int>* interruption_ = nullptr;
-  std::map<std::pair<int, Lane>, std::unique_ptr<Worker>> workers_;  // by device; made on first use
-  Worker* host_ = nullptr;                                           // of the latest call_on
-  std::atomic<int64_t> tasks_issued_ = 0;
+  std::map<std::pair<int, Lane>, std::unique_ptr<StreamThread>>
+      threads_;  // by device; made on first use
   ScheduleCache schedules_;
   std::optional<ReplayCache> graphs_;
   const Schedule* replayed_ = nullptr;  // while it runs
   std::unique_ptr<Launch> launch_;
-  std::mutex launch_mutex_;  // against the thread that watches
 };
 
 }  // namespace nmt

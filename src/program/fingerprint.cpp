@@ -22,7 +22,8 @@ struct Hash {
     add(static_cast<bool>(tensor));
     if (!tensor) return;
     const Buffer& buffer = *tensor.buffer;
-    add_all(buffer.temporary, tensor.offset, tensor.rows, tensor.cols, tensor.stride, tensor.type);
+    add_all(buffer.temporary, tensor.offset, tensor.rows, tensor.cols, tensor.stride, tensor.type,
+            tensor.layout);
     if (buffer.temporary >= 0) return;
     // Only a GPU's graphs depend on addresses, which differ with each batch that is decoded.
     if (buffer.device->spec().kind != DeviceKind::kCpu) return add_all(buffer.address);

@@ -2,7 +2,7 @@
 
 Keywords are the command line's options with underscores; `nmt_train COMMAND --help` lists them.
 Bad options or input raise ValueError, a model that does not fit MemoryError, and any other failure
-RuntimeError. Progress and warnings go to the logger "nmt_train".
+RuntimeError. Progress and warnings go to the logger "nmt_train", or to one given as `logger`.
 """
 
 from . import _native

@@ -1,11 +1,9 @@
 """Each call into the library runs on another thread, while the caller waits in Python.
 
-So Ctrl-C arrives as usual, without a signal handler of ours, and the caller's floating-point mode
-and OpenMP settings are never touched. A call whose device stalls is left behind, not the process.
+So Ctrl-C arrives as usual, without a signal handler of ours.
 """
 
 import atexit
-import contextlib
 import logging
 import os
 import queue
@@ -14,14 +12,18 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
-from concurrent.futures import Future, InvalidStateError
+from concurrent.futures import Future
 from typing import Any, Generic, NoReturn, TypeVar
-
-from . import _native
 
 Result = TypeVar("Result")
 
-logger = logging.getLogger("nmt_train")
+DEFAULT_LOGGER = logging.getLogger("nmt_train")
+
+
+def log_to(logger: logging.Logger) -> Callable[[bool, str], None]:
+    if not isinstance(logger, logging.Logger | logging.LoggerAdapter):
+        raise TypeError(f"logger takes a logging.Logger, not {type(logger).__name__}")
+    return lambda warns, line: logger.log(logging.WARNING if warns else logging.INFO, line)
 
 
 class CallThread:
@@ -47,7 +49,6 @@ class Call(Generic[Result]):
 
     def __init__(self, stop: Callable[[], None] | None = None) -> None:
         self.outcome: Future[Result] = Future()
-        self.unfinished = False  # The library is still in the work, or stalled there.
         self._caller = threading.current_thread()
         self._stop = stop
         self._stopping = False
@@ -86,28 +87,20 @@ class Call(Generic[Result]):
             self.request_stop()
             time.sleep(0.01)
 
-    def settle(self, set_outcome: Callable[[Any], None], value: object) -> None:
-        with contextlib.suppress(InvalidStateError):  # It was given up as stalled.
-            set_outcome(value)
-        self._callbacks.put(None)
-
     def _serve(self, work: Callable[[], Result]) -> None:
         if not self.outcome.set_running_or_notify_cancel():
             return
-        self.unfinished = True
         _running[threading.get_ident()] = self
         # Work that ended during the interpreter's shutdown would abort it. The main thread's
         # calls, from exit handlers, hold that up.
         if _exiting.is_set() and self._caller is not threading.main_thread():
             work = _refuse
-        outcome: tuple[Callable[[Any], None], object]
         try:
-            outcome = self.outcome.set_result, work()
+            self.outcome.set_result(work())
         except BaseException as error:
-            outcome = self.outcome.set_exception, error
+            self.outcome.set_exception(error)
         del _running[threading.get_ident()]
-        self.unfinished = False
-        self.settle(*outcome)
+        self._callbacks.put(None)
 
 
 _running: dict[int, Call[Any]] = {}  # by thread
@@ -118,28 +111,11 @@ def _refuse() -> NoReturn:
     raise SystemExit  # This ends the calling thread in silence.
 
 
-def _log(line: str) -> None:
-    logger.log(logging.WARNING if line.startswith(("warning:", "error:")) else logging.INFO, line)
-
-
-def _give_up(cause: str) -> None:
-    """Never returns, since the library would then end the process."""
-    own = _running.get(threading.get_ident())
-    # The watchdog of a GPU's start-up has a thread of its own, and cannot tell whose it is.
-    for call in [own] if own else list(_running.values()):
-        call.request_stop()
-        call.settle(call.outcome.set_exception, RuntimeError(cause))
-    threading.Event().wait()
-
-
 @atexit.register
 def _finish_calls() -> None:
     _exiting.set()
     for call in list(_running.values()):
         call.stop_and_wait()
-    if any(call.unfinished for call in list(_running.values())):
-        _native.skip_destructors_at_exit()
 
 
 os.register_at_fork(after_in_child=_running.clear)
-_native.set_handlers(_log, _give_up)

@@ -1,10 +1,11 @@
 import html
 import json
+import logging
 from typing import Any
 
 from . import _native
 from ._arguments import Value, option_words
-from ._calls import Call
+from ._calls import DEFAULT_LOGGER, Call, log_to
 
 
 class Plan(dict[str, Any]):
@@ -26,11 +27,11 @@ def plan_from(report: tuple[str, str, str]) -> Plan:
     return result
 
 
-def plan(**options: Value) -> Plan:
+def plan(*, logger: logging.Logger = DEFAULT_LOGGER, **options: Value) -> Plan:
     """Place a model on present or described hardware, and predict its memory and speed.
 
     The keywords are those of `nmt_train plan`, as in `plan(hardware="8xh100", hidden_size=1024)`.
     It needs neither data nor a GPU, and raises MemoryError if the model cannot fit.
     """
-    words = option_words(options)
-    return Call[Plan]().run(lambda: plan_from(_native.plan(words)))
+    words, log = option_words(options), log_to(logger)
+    return Call[Plan]().run(lambda: plan_from(_native.plan(words, log)))

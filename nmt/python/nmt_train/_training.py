@@ -1,3 +1,4 @@
+import logging
 import math
 import os
 from collections.abc import Callable
@@ -7,7 +8,7 @@ from typing import Any
 
 from . import _native
 from ._arguments import Value, option_words
-from ._calls import Call, logger
+from ._calls import DEFAULT_LOGGER, Call, log_to
 from ._planning import Plan, plan_from
 
 
@@ -29,7 +30,12 @@ class Run:
         return self.output_dir / name
 
 
-def train(*, on_metrics: Callable[[dict[str, Any]], object] | None = None, **options: Value) -> Run:
+def train(
+    *,
+    on_metrics: Callable[[dict[str, Any]], object] | None = None,
+    logger: logging.Logger = DEFAULT_LOGGER,
+    **options: Value,
+) -> Run:
     """Start a run in `output_dir`, or continue the one that is there.
 
     The keywords are those of `nmt_train train`, `config` included. `on_metrics` gets each object of
@@ -40,7 +46,7 @@ def train(*, on_metrics: Callable[[dict[str, Any]], object] | None = None, **opt
         raise TypeError(f"on_metrics takes a function, not {type(on_metrics).__name__}")
     if "dry_run" in options:
         raise ValueError("train has no option dry_run; call nmt_train.dry_run instead")
-    trainer = _native.Trainer(option_words(options), False)
+    trainer = _native.Trainer(option_words(options), False, log_to(logger))
     call = Call[tuple[int, bool]](trainer.request_stop)
 
     def report(event: str, step: int, set_name: str, values: dict[str, float]) -> None:
@@ -62,7 +68,7 @@ def train(*, on_metrics: Callable[[dict[str, Any]], object] | None = None, **opt
     return Run(Path(os.fsdecode(trainer.output_dir())), step, finished)
 
 
-def dry_run(**options: Value) -> Plan:
+def dry_run(*, logger: logging.Logger = DEFAULT_LOGGER, **options: Value) -> Plan:
     """Check the data and plan the run that `train` would make, for `hardware` if given."""
-    trainer = _native.Trainer(option_words(options), True)
+    trainer = _native.Trainer(option_words(options), True, log_to(logger))
     return Call[Plan]().run(lambda: plan_from(trainer.dry_run()))

@@ -1,3 +1,4 @@
+import logging
 import os
 import threading
 from collections.abc import Callable, Iterable
@@ -5,7 +6,7 @@ from typing import Any, NamedTuple
 
 from . import _native
 from ._arguments import Value, encoded_lines, option_words
-from ._calls import Call, CallThread, Result
+from ._calls import DEFAULT_LOGGER, Call, CallThread, Result, log_to
 
 
 class Translation(NamedTuple):
@@ -22,9 +23,15 @@ class Translator:
     Several threads may share one Translator: their calls take turns.
     """
 
-    def __init__(self, model: str | os.PathLike[str] | None = None, **options: Value) -> None:
-        words = option_words({"model": model, **options})
-        self._native = Call[_native.Translator]().run(lambda: _native.Translator(words))
+    def __init__(
+        self,
+        model: str | os.PathLike[str] | None = None,
+        *,
+        logger: logging.Logger = DEFAULT_LOGGER,
+        **options: Value,
+    ) -> None:
+        words, log = option_words({"model": model, **options}), log_to(logger)
+        self._native = Call[_native.Translator]().run(lambda: _native.Translator(words, log))
         self._thread = CallThread()  # Starting one for each call would add a tenth to a short one.
         self._process = os.getpid()
         self._lock = threading.Lock()
@@ -63,7 +70,8 @@ class Translator:
             return method()
 
         with self._lock:
-            if self._latest.unfinished:
+            if self._latest.outcome.running():
                 raise RuntimeError("an earlier call has not ended; wait, or make a new Translator")
-            self._latest = call = Call[Result](self._native.request_stop)
+            call: Call[Result] = Call(self._native.request_stop)
+            self._latest = call
             return call.run(work, self._thread)

@@ -1,7 +1,8 @@
-// Decoding with packed weights.
+// Decoding with packed weights, and with ensembles.
 #include <gmock/gmock.h>
 
 #include "nmt/decoding/search.h"
+#include "nmt/planning/dry_run.h"
 #include "tests/support/model_checks.h"
 
 namespace nmt::testing {
@@ -12,39 +13,47 @@ using ::testing::Pointwise;
 
 class PackedWeights : public ::testing::TestWithParam<int> {
  protected:
-  [[nodiscard]] std::unique_ptr<Engine> loaded(const Plan& plan, Precision precision,
-                                               int64_t limit = INT64_MAX) const {
-    std::vector<DeviceSpec> devices = first_devices(plan.devices_used(), precision);
-    apply_memory_limits({limit}, devices);
-    auto engine = std::make_unique<Engine>(dry_run(job, devices, plan));
-    engine->initialize(7);
+  static Weights weights_of(const ModelConfig& config, uint64_t seed) {
+    Engine engine(
+        dry_run(tiny_job(config, std::nullopt), first_devices(1), one_device_plan(config)));
+    engine.initialize(seed);
+    return read_weights(engine);
+  }
+
+  static std::unique_ptr<Engine> loaded(Placement placement, const std::vector<Weights>& members) {
+    auto engine = std::make_unique<Engine>(std::move(placement));
+    for (size_t m = 0; m < members.size(); ++m) {
+      engine->load(m, [&](const std::string& name, int64_t first, std::span<float> values) {
+        std::copy_n(members[m].at(name).begin() + first, values.size(), values.begin());
+      });
+    }
     return engine;
   }
 
-  // Each target's score, then that of each source's best translation.
-  [[nodiscard]] std::vector<double> scores_of(Engine& engine) const {
-    std::vector<double> scores = engine.score(batch);
-    std::vector<Ids> sources;
-    for (const SentencePair& pair : batch) sources.push_back(pair.source);
-    for (const auto& found : search(engine, sources, {.beam_size = 3, .max_output_length = 4}))
-      scores.push_back(found.front().score);
-    for (const auto& device : engine.devices())
-      EXPECT_LE(device->pool().peak(), engine.placement().peak_bytes[device->index()]);
-    return scores;
+  [[nodiscard]] std::unique_ptr<Engine> loaded(Plan plan, Precision precision, bool packed) const {
+    plan.kernels.packed = packed;
+    return loaded(dry_run(job, first_devices(plan.devices_used(), precision), plan), {weights});
   }
 
-  [[nodiscard]] std::vector<double> packed_scores(const Plan& plan, Precision precision) const {
-    const auto engine = loaded(plan, precision);
-    const int64_t before = engine->devices().front()->pool().allocated();
-    engine->pack_weights();
-    if (plan.devices_used() == 1) {
-      EXPECT_GT(engine->devices().front()->pool().allocated(), before);
+  // Each target's score, then those of each source's translations.
+  [[nodiscard]] std::vector<double> scores_of(const std::unique_ptr<Engine>& engine,
+                                              int beam_size = 1) const {
+    std::vector<double> scores = engine->score(batch);
+    std::vector<Ids> sources;
+    for (const SentencePair& pair : batch) sources.push_back(pair.source);
+    const SearchOptions options{
+        .beam_size = std::max(beam_size, 3), .max_output_length = 4, .batch_size = 151};
+    for (const auto& found : search(*engine, sources, options)) {
+      for (int i = 0; i < beam_size; ++i) scores.push_back(found.at(i).score);
     }
-    return scores_of(*engine);
+    for (const auto& device : engine->devices())
+      EXPECT_LE(device->pool().peak(), engine->placement().peak_bytes[device->index()]);
+    return scores;
   }
 
   Draw draw{static_cast<uint64_t>(GetParam())};
   ModelConfig model = random_model(draw);
+  Weights weights = weights_of(model, 7);
   Batch batch = ragged_batch(draw, model, 5);
   Workload job = tiny_job(model, std::nullopt);
   Plan alone = one_device_plan(model);
@@ -52,50 +61,63 @@ class PackedWeights : public ::testing::TestWithParam<int> {
 INSTANTIATE_TEST_SUITE_P(Seeds, PackedWeights, ::testing::Range(0, 12));
 
 TEST_P(PackedWeights, ChangeNothingInFp32) {
-  EXPECT_THAT(packed_scores(random_plan(draw, model), Precision::kFp32),
-              Pointwise(DoubleNear(1e-5), scores_of(*loaded(alone, Precision::kFp32))));
+  EXPECT_THAT(scores_of(loaded(random_plan(draw, model), Precision::kFp32, true)),
+              Pointwise(DoubleNear(1e-5), scores_of(loaded(alone, Precision::kFp32, false))));
 }
 
 TEST_P(PackedWeights, RoundALittleInInt8AndAlikeInAnyPlacement) {
-  const std::vector<double> exact = scores_of(*loaded(alone, Precision::kFp32));
-  const std::vector<double> rounded = packed_scores(alone, Precision::kInt8);
+  const std::vector<double> exact = scores_of(loaded(alone, Precision::kFp32, false));
+  const std::vector<double> rounded = scores_of(loaded(alone, Precision::kInt8, true));
   EXPECT_THAT(rounded, Pointwise(DoubleNear(1e-2), exact));
   EXPECT_THAT(rounded, ::testing::Not(Pointwise(DoubleNear(1e-5), exact)));
-  EXPECT_THAT(packed_scores(random_plan(draw, model), Precision::kInt8),
+  EXPECT_THAT(scores_of(loaded(random_plan(draw, model), Precision::kInt8, true)),
               Pointwise(DoubleNear(1e-5), rounded));
 }
 
 // A beam lies across two softmax blocks, and a few tokens take nearly all the probability.
 TEST_P(PackedWeights, KeepEveryHypothesisOfALargeBatch) {
-  std::vector<Ids> sources;
-  for (const SentencePair& pair : ragged_batch(draw, model, 151)) sources.push_back(pair.source);
+  batch = ragged_batch(draw, model, 151);
   job.typical_batch.sentences = 151;
   job.beam_size = 5;
-  std::vector<float> bias(model.target_vocab_size);
-  for (float& value : bias) value = -0.03F * static_cast<float>(draw.between(0, 1000));
-  const auto all_scores = [&](const Plan& plan, bool packed) {
-    const auto engine = loaded(plan, Precision::kFp32);
-    engine->write("softmax.bias", ParameterState::kWeights, 0, bias);
-    if (packed) engine->pack_weights();
-    std::vector<double> scores;
-    for (const auto& found :
-         search(*engine, sources, {.max_output_length = 4, .batch_size = 151})) {
-      for (const Hypothesis& hypothesis : found) scores.push_back(hypothesis.score);
-    }
-    return scores;
-  };
-  const std::vector<double> expected = all_scores(alone, false);
-  EXPECT_THAT(all_scores(alone, true), Pointwise(DoubleNear(1e-4), expected));
-  EXPECT_THAT(all_scores(random_plan(draw, model), true), Pointwise(DoubleNear(1e-4), expected));
+  for (float& bias : weights["softmax.bias"])
+    bias = -0.03F * static_cast<float>(draw.between(0, 1000));
+  const std::vector<double> expected = scores_of(loaded(alone, Precision::kFp32, false), 5);
+  for (const Plan& plan : {alone, random_plan(draw, model)})
+    EXPECT_THAT(scores_of(loaded(plan, Precision::kFp32, true), 5),
+                Pointwise(DoubleNear(1e-4), expected));
 }
 
-TEST_P(PackedWeights, AreLeftOutInFp32WhereThePlanFillsTheDevice) {
-  const auto roomy = loaded(alone, Precision::kFp32);
-  const int64_t planned = roomy->placement().peak_bytes.front();
-  const auto tight = loaded(alone, Precision::kFp32, planned);
-  tight->pack_weights();
-  EXPECT_EQ(tight->placement().peak_bytes.front(), planned);
-  EXPECT_EQ(scores_of(*tight), scores_of(*roomy));
+TEST_P(PackedWeights, AreChosenInFp32OnlyWhereTheyFit) {
+  std::vector<DeviceSpec> devices = first_devices(1);
+  EXPECT_TRUE(place(job, devices, {}).plan.kernels.packed);
+  devices[0].memory_limit = DryRun(job, devices, alone, DryRun::Scope::kWholeJob).peak_bytes()[0];
+  EXPECT_FALSE(place(job, devices, {}).plan.kernels.packed);
+}
+
+TEST_P(PackedWeights, TakeUnderTwoBytesAParameterInInt8) {
+  model.hidden_size = model.embedding_size = 256;
+  model.source_vocab_size = model.target_vocab_size = 8000;
+  const Engine engine(place(tiny_job(model, std::nullopt), first_devices(1, Precision::kInt8), {}));
+  EXPECT_LT(engine.devices()[0]->pool().allocated(), 2 * parameter_count(model));
+}
+
+TEST_P(PackedWeights, AnEnsembleSearchesByItsScoresInAnyPlacement) {
+  ModelConfig other = random_model(draw);
+  other.tying = Tying::kTarget;
+  other.source_vocab_size = model.source_vocab_size;
+  other.target_vocab_size = model.target_vocab_size;
+  job.other_models = {other};
+  std::vector<Weights> members = {weights, weights_of(other, 8)};
+  for (float& bias : members[1]["softmax.bias"]) bias *= 30;
+  const auto whole = loaded(place(job, first_devices(1), {}), members);
+  const std::vector<Ids> sources = {batch[0].source};
+  const auto lists = search(*whole, sources, {.beam_size = 4, .max_output_length = 4});
+  for (const Hypothesis& found : lists.at(0))
+    EXPECT_NEAR(found.log_probability, whole->score({{sources[0], found.ids}})[0], 1e-4);
+
+  const auto split =
+      loaded(place(job, first_devices(3), {{.replicas = 1, .vocab_shards = 2}}), members);
+  EXPECT_THAT(scores_of(split), Pointwise(DoubleNear(1e-4), scores_of(whole)));
 }
 
 }  // namespace

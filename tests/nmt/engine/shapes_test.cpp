@@ -61,7 +61,7 @@ void expect_replays(const TrainingData& data, Shape shape) {
       Program program;
       const StepSettings settings{.step = step, .learning_rate = 1.0F / step, .dropout = 0.2F};
       record_training_step(
-          program, on.model(),
+          program, on.models().front(), on.exchanges(),
           {.batch = batch, .settings = settings, .micro_batches = plan.micro_batches});
       return program;
     };

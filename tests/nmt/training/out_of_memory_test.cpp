@@ -40,9 +40,7 @@ TEST(TrainingLoop, SavesBeforeItFailsForLackOfMemoryAndThenContinuesExactly) {
     placement.devices[0].memory_limit = placement.peak_bytes[0];
     DistributedEngine engine(placement, config);
     engine.initialize(*config.seed);
-    std::atomic<int> stop_signal = 0;
-    TrainingLoop loop(
-        run, batcher, engine, run_folder, Clock::now(), [](auto&) {}, stop_signal);
+    TrainingLoop loop(run, batcher, engine, run_folder, Clock::now(), [](auto&) {});
     EXPECT_THROW(loop.train(), OutOfMemory);
   }
   ASSERT_TRUE(std::filesystem::exists(folder / "run/checkpoints/step-00000004"));

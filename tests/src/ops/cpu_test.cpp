@@ -2,6 +2,7 @@
 
 #include "src/backends/selection.h"
 #include "tests/src/ops/cases/cases.h"
+#include "tests/support/instructions.h"
 
 namespace nmt {
 namespace {

@@ -1,8 +1,10 @@
 #include <gmock/gmock.h>
 
+#include <latch>
 #include <thread>
 
 #include "src/backends/selection.h"
+#include "src/base/context.h"
 #include "src/base/resources.h"
 #include "src/base/units.h"
 #include "src/program/executor.h"
@@ -115,42 +117,32 @@ TEST_F(Programs, AFailureStopsEveryDeviceAndLeavesThemUsable) {
   EXPECT_THAT(as_vector(result), ElementsAre(3));
 }
 
-TEST_F(Programs, AStalledDeviceIsNamedAndEndsTheProcess) {
-  testing::GTEST_FLAG(death_test_style) = "threadsafe";
+TEST_F(Programs, AStalledDeviceIsNamedAndItsCallEndsOnceItAnswers) {
   program.traits.label = "decoder.1";
+  std::latch answer(1);
   const Tensor tensor = program.zeros(second, 1, 2);
-  add_action(tensor, [] { std::this_thread::sleep_for(std::chrono::hours(1)); });
-  program.on(first, tensor);
-  EXPECT_EXIT(Executor(/*stall_seconds=*/1).run(std::move(program)), testing::ExitedWithCode(1),
-              "error: cpu:1 .in decoder.1. made no progress");
+  add_action(tensor, [&] { answer.wait(); });
+  add_action(program.on(first, tensor), [] { ADD_FAILURE() << "this ran after the stall"; });
+  CallThread thread(/*stall_seconds=*/0.5);
+  EXPECT_THAT(error_of<Stalled>([&] { thread.call([&] { Executor().run(std::move(program)); }); }),
+              HasSubstr("cpu:1 (in decoder.1) made no progress"));
+  const auto next_call = [&] { return error_of<Stalled>([&] { thread.call([] {}); }); };
+  EXPECT_THAT(next_call(), HasSubstr("not ended"));
+  answer.count_down();
+  for (int tries = 0; tries < 6000 && next_call().starts_with("an earlier"); ++tries)
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  EXPECT_EQ(thread.call([] { return 3; }), 3);
 }
 
-TEST_F(Programs, RunFromADevicesOwnThreadAndPassTheirFailureOn) {
-  Executor executor;
-  const auto there_and_back = [&] {
-    const Tensor sent = program.on(second, program.upload_floats(first, std::vector{3.0F}));
-    const auto result = program.download(program.on(first, sent));
-    const Schedule done = executor.run(std::exchange(program, {}));
-    EXPECT_THAT(as_vector(result), ElementsAre(3));
-  };
-  const auto work = [&, caller = std::this_thread::get_id()] {
-    EXPECT_NE(std::this_thread::get_id(), caller);
-    there_and_back();
-    add_action(program.zeros(second, 1, 2), [] { throw Error("the cause"); });
-    executor.run(std::exchange(program, {}));
-  };
-  EXPECT_EQ(error_of<Error>([&] { executor.call_on(first, work); }), "the cause");
-  there_and_back();
-}
-
-TEST_F(Programs, AStallIsSeenFromOutsideADevicesOwnThread) {
+TEST_F(Programs, AProgramWhoseDeviceNeverAnswersEndsWithItsOwnStatus) {
   testing::GTEST_FLAG(death_test_style) = "threadsafe";
-  program.traits.label = "decoder.1";
-  add_action(program.zeros(second, 1, 2),
+  add_action(program.zeros(first, 1, 2),
              [] { std::this_thread::sleep_for(std::chrono::hours(1)); });
-  Executor executor(/*stall_seconds=*/0.5);
-  EXPECT_EXIT(executor.call_on(first, [&] { executor.run(std::move(program)); }),
-              testing::ExitedWithCode(1), "error: cpu:1 .in decoder.1. made no progress");
+  const auto stall_and_exit = [&] {
+    error_of<Stalled>([&] { CallThread(0.25).call([&] { Executor().run(std::move(program)); }); });
+    std::exit(7);
+  };
+  EXPECT_EXIT(stall_and_exit(), testing::ExitedWithCode(7), "");
 }
 
 TEST_F(Programs, AMicroBatchsValuesTravelToEachDeviceInOneUpload) {

@@ -244,6 +244,18 @@ void softmax_gradient(Trial& t, Index rows, Index cols) {
   t.check(gradient_of(t, rows, cols, t.between(1, 3, rows, kLossColumns, kFp32)));
 }
 
+// Some terms are far too small for a float.
+void add_probabilities(Trial& t, Index rows, Index cols) {
+  for (const bool accumulate : {false, true}) {
+    const double least = rows % 2 == 0 ? -300 : -3;
+    t.check(AddProbabilities{.log_sum = t.between(least, 0, rows, cols, kFp32),
+                             .logits = t.between(least, 1, rows, cols, kFp32),
+                             .bias = t.input(1, cols),
+                             .losses = t.between(1, 3, rows, kLossColumns, kFp32),
+                             .accumulate = accumulate});
+  }
+}
+
 // Alone, and beside another shard's statistics.
 void cross_entropy(Trial& t, Index rows, Index cols) {
   for (const Index shards : {1, 2}) {
@@ -574,6 +586,7 @@ constexpr auto kCases = std::to_array<Cases>({
     {"SoftmaxStatistics", each_shape<softmax_statistics, kLogitShapes>},
     {"SoftmaxLosses", softmax_losses},
     {"SoftmaxGradient", each_shape<softmax_gradient, kLogitShapes>},
+    {"AddProbabilities", each_shape<add_probabilities, kLogitShapes>},
     {"CrossEntropy", each_shape<cross_entropy, kLogitShapes>},
     {"LabelStatistics", each_shape<label_statistics, kLogitShapes>},
     {"LabelGradient", each_shape<label_gradient, kLogitShapes>},
@@ -591,8 +604,8 @@ constexpr auto kCases = std::to_array<Cases>({
     {"AttentionForward", each_attention<attention_forward>},
     {"AttentionBackward", each_attention<attention_backward>},
 });
-static_assert(kCases.size() + 4 == std::variant_size_v<OperationVariant>,
-              "every operation but Upload, Download, Collective and LibraryLstm needs cases");
+static_assert(kCases.size() + 5 == std::variant_size_v<OperationVariant>,
+              "all but Upload, Download, PackWeight, Collective and LibraryLstm need cases");
 
 }  // namespace
 

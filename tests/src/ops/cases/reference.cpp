@@ -169,6 +169,13 @@ class Reference {
       return at(op.scales, 0, n) * (std::exp(logit - at(op.losses, n, kLogNormalizer)) - target);
     });
   }
+  void operator()(const AddProbabilities& op) {
+    set(op.log_sum, [&](Index n, Index v) {
+      const double term =
+          at(op.logits, n, v) + at(op.bias, 0, v) - at(op.losses, n, kLogNormalizer);
+      return std::log(std::exp(term) + (op.accumulate ? std::exp(at(op.log_sum, n, v)) : 0));
+    });
+  }
   void operator()(const CrossEntropy& op) {
     (*this)(op.first_part());
     (*this)(op.second_part());
@@ -436,6 +443,7 @@ class Reference {
   }
 
   // Every case uploads and downloads, and the others have tests of their own.
+  void operator()(const PackWeight&) { throw Error("packing has no reference"); }
   void operator()(const LibraryLstm&) { throw Error("a library's LSTM has no reference"); }
   void operator()(const Upload&) { throw Error("an upload has no reference"); }
   void operator()(const Download&) { throw Error("a download has no reference"); }
