@@ -1,13 +1,17 @@
 #include "src/cpu/threads/thread_pool.h"
 
 #include <omp.h>
+#include <sys/resource.h>
 
 #include <chrono>
+#include <cmath>
 #include <utility>
 
 #ifdef __x86_64__
 #include <pmmintrin.h>
 #endif
+
+#include "src/base/resources.h"
 
 namespace nmt::cpu {
 namespace {
@@ -35,9 +39,18 @@ void await(const std::atomic<uint32_t>& counter, std::chrono::microseconds spin,
 }  // namespace
 
 ThreadPool::ThreadPool(int threads) : arenas_(threads), stretches_(threads) {
+  // A helper that shared a core with a busy program would hold up every loop. At the lowest
+  // priority it leaves that core alone. Under a quota the other work is the host's, which would
+  // take it all.
+  constexpr int kLowestPriority = 19;
+  const bool yields = threads > 1 && std::isinf(resources().cpu_quota);
   try {
-    for (int thread = 1; thread < threads; ++thread)
-      helpers_.emplace_back([this, thread] { serve(thread); });
+    for (int thread = 1; thread < threads; ++thread) {
+      helpers_.emplace_back([=, this] {
+        if (yields) setpriority(PRIO_PROCESS, 0, kLowestPriority);  // On Linux, of this thread.
+        serve(thread);
+      });
+    }
   } catch (...) {
     stop();
     throw;
