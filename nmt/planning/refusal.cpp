@@ -258,7 +258,7 @@ std::string describe_overflow(const Placement& placement) {
 std::string explain_misfit(const Workload& workload, const std::vector<DeviceSpec>& devices,
                            const PlanRequest& request) {
   const Problem problem = make_problem(workload, devices);
-  const Fit nearest = nearest_fit(problem, request.layout);
+  const PlanEstimate nearest = nearest_fit(problem, request.layout);
   int64_t parameters = 0;
   for (const ModelConfig& model : workload.models()) parameters += parameter_count(model);
   double state = problem.state_bytes(problem.vocabulary, 1);

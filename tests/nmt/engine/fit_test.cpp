@@ -85,11 +85,9 @@ TEST_P(SeededFits, ThePlannerFitsWhereverAnExplicitLayoutDoes) {
                               .time_chunks = plan.time_chunks,
                               .layer_shards = fixed_replicas > 0 ? 0 : plan.layer_shards()};
     if (round >= 3) continue;
-    const Fit given = nearest_fit(make_problem(workload, limited(roomy, 1)), fixed);
+    const PlanEstimate given = nearest_fit(make_problem(workload, limited(roomy, 1)), fixed);
     least = std::min(least, std::ranges::max(given.peaks));
   }
-  // With input feeding the search has been seen to stop 0.2% short of the tightest layout.
-  if (workload.model.decoder == DecoderKind::kInputFeeding) least += least / 200;
   const Placement placement = place(workload, limited(roomy, least), {});
   EXPECT_LE(std::ranges::max(placement.peak_bytes), least);
 }
@@ -159,7 +157,7 @@ TEST_P(SeededRuns, FinishAtTheTightestLimitWhateverTheSpeeds) {
     }
   }
   const LayoutOptions fixed{.replicas = GetParam() % 2, .micro_batches = draw.between(0, 2)};
-  const Fit least = nearest_fit(make_problem(workload, limited(devices, 1)), fixed);
+  const PlanEstimate least = nearest_fit(make_problem(workload, limited(devices, 1)), fixed);
   Engine engine(dry_run(workload, limited(devices, std::ranges::max(least.peaks)), least.plan));
   engine.initialize(1);
   train(engine, 20);
