@@ -1,13 +1,10 @@
-// The bytes of a file or a pipe, decompressed if they are gzip, xz, zstd or bzip2.
+// The bytes of a file or a pipe, decompressed if they are compressed.
 #pragma once
 
-#include <archive.h>
-#include <zlib.h>
-#include <zstd.h>
-
-#include <memory>
+#include <optional>
 #include <string>
 
+#include "nmt/text/decompressor.h"
 #include "src/base/files.h"
 
 namespace nmt {
@@ -16,43 +13,25 @@ class ByteSource {
  public:
   // The path "-" is standard input. Messages call the file `name`.
   ByteSource(const Path& path, std::string name);
-  ByteSource(const ByteSource&) = delete;
-  ByteSource& operator=(const ByteSource&) = delete;
-  ~ByteSource() { inflateEnd(&gzip_); }
 
-  // Appends some bytes, possibly none. False at the end. Refuses tar, zip and damaged files.
+  // Appends some bytes, possibly none. False at the end. Refuses archives and damaged files.
   bool read_some(std::string& bytes);
-  // Whether input has arrived. With xz and bzip2, read_some() may still wait for a block.
-  [[nodiscard]] bool ready() const;
+  [[nodiscard]] bool ready() const;  // Whether that would return without waiting.
 
  private:
-  enum class Format { kUnknown, kPlain, kGzip, kZstd, kLibarchive };
-
-  bool read_input();
-  Format open_format();
-  static la_ssize_t supply(archive* reader, void* source, const void** block);
-  void read_gzip(std::string& bytes);
-  void open_zstd();
-  void check_window_fits() const;
-  void read_zstd(std::string& bytes);
-  bool read_libarchive(std::string& bytes);
-  [[noreturn]] void refuse(const char* reason) const;
+  void read_input();
+  void decompress(std::string& bytes);
+  void refuse_container(std::string_view start) const;
 
   std::string name_;
   Descriptor file_;
-  std::string input_;  // Read, but not yet decompressed.
-  std::string block_;  // The input that libarchive holds.
-  int64_t bytes_read_ = 0;
+  std::string input_;                           // Read, but not yet decompressed.
+  std::optional<DecompressorFactory> factory_;  // once the file's start is known
+  std::unique_ptr<Decompressor> member_;        // null between members
+  int64_t output_bytes_ = 0;
   bool at_end_ = false;
-  bool has_output_ = false;
-  Format format_ = Format::kUnknown;
-  std::unique_ptr<archive, decltype(&archive_read_free)> archive_;
-  z_stream gzip_{};
-  bool member_ended_ = false;  // Or zstd's frame.
+  bool has_more_ = false;  // without further input
   bool in_padding_ = false;
-  std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> zstd_{nullptr, ZSTD_freeDCtx};
-  bool zstd_has_more_ = false;  // Without further input.
-  int64_t zstd_bytes_ = 0;      // Decompressed so far.
 };
 
 }  // namespace nmt
