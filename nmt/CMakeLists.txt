@@ -8,7 +8,7 @@ file(GLOB sources CONFIGURE_DEPENDS checkpoint/*.cpp decoding/*.cpp distributed/
 add_library(nmt_library ${sources})
 target_include_directories(nmt_library SYSTEM PRIVATE ${PROTOZERO})
 target_link_libraries(nmt_library
-  PUBLIC nmt_model nmt_text nmt_metrics nlohmann_json::nlohmann_json Boost::headers)
+  PUBLIC nmt_model nmt_text nmt_metrics Boost::headers)
 
 # What users link. It exports only what the headers of this folder declare.
 add_library(nmt SHARED $<TARGET_OBJECTS:nmt_library>)

@@ -8,34 +8,22 @@
 
 #include "placement/all_reduce.h"
 #include "src/base/errors.h"
+#include "src/base/json.h"
 #include "src/program/measure.h"
 
 namespace nmt {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 constexpr int kFormatVersion = 3;
 constexpr int kMaxCount = 1 << 16;
-constexpr int kMaxNesting = 8;
-constexpr size_t kMaxFileBytes = 1 << 20;
 
 Json parse_file(const std::filesystem::path& path) {
   std::ifstream file(path, std::ios::binary);
-  std::string text(kMaxFileBytes + 1, '\0');
+  std::string text(kMaxJsonBytes + 1, '\0');
   file.read(text.data(), std::ssize(text));
-  if (!file.eof()) {
-    throw InputError("{}", file ? "it is over 1 MiB, which no plan is" : "it cannot be read");
-  }
+  if (!file && !file.eof()) throw InputError("it cannot be read");
   text.resize(file.gcount());
-  try {
-    return Json::parse(text, [](int depth, Json::parse_event_t, Json&) {
-      if (depth > kMaxNesting) throw InputError("it nests more than {} deep", kMaxNesting);
-      return true;
-    });
-  } catch (const Json::exception& error) {
-    throw InputError("it is not JSON ({})", error.what());
-  }
+  return parse_json_object(text);
 }
 
 // The object, which has exactly these keys.
@@ -135,26 +123,21 @@ SavedKernels read_kernels(const Json& value) {
 // Up to format 2, a run kept its kernels in a file beside its plan.
 void add_kernels_beside(const std::filesystem::path& path, Json& plan) {
   const std::filesystem::path beside = path.parent_path() / "tuning.json";
-  if (!plan.is_object() || plan.value("format_version", Json()) == kFormatVersion ||
-      !std::filesystem::exists(beside))
+  if (plan.value("format_version", Json()) == kFormatVersion || !std::filesystem::exists(beside))
     return;
   Json& kernels = plan["kernels"] = parse_file(beside);
   if (kernels.contains("cuda_graphs")) kernels["cuda_graphs"] = kernels["cuda_graphs"] == "true";
 }
 
 SavedPlan from_json(Json json, const Problem& problem) {
-  if (json.is_object() && json.contains("format_version") && json["format_version"] != 1 &&
-      json["format_version"] != 2 && json["format_version"] != kFormatVersion) {
-    throw InputError("its format is {}, and this nmt_train reads 1 to {}",
-                     json["format_version"].dump(), kFormatVersion);
-  }
-  if (json.is_object() && !json.contains("softmax_block"))
-    json["softmax_block"] = kSmallestSoftmaxBlock;
-  if (json.is_object()) {
-    json.emplace("overlap", true);
-    json.emplace("speeds", Json::array());
-    json.emplace("kernels", nullptr);
-  }
+  if (const Json version = json.value("format_version", Json(1));
+      version < 1 || version > kFormatVersion)
+    throw InputError("its format is {}, and this nmt_train reads 1 to {}", version.dump(),
+                     kFormatVersion);
+  json.emplace("softmax_block", kSmallestSoftmaxBlock);
+  json.emplace("overlap", true);
+  json.emplace("speeds", Json::array());
+  json.emplace("kernels", nullptr);
   object(json, "the plan",
          {"format_version", "devices", "processes", "replicas", "devices_per_replica", "layers",
           "vocabulary", "micro_batches", "time_chunks", "softmax_block", "all_reduce", "overlap",
@@ -212,26 +195,26 @@ SavedPlan from_json(Json json, const Problem& problem) {
 
 std::string plan_to_json(const SavedPlan& saved) {
   const Plan& plan = saved.plan;
-  Json shards = Json::array();
+  OrderedJson shards = OrderedJson::array();
   for (const VocabularyShard& shard : plan.shards) {
     shards.push_back({{"device", shard.device},
                       {"source", {shard.source.begin, shard.source.end}},
                       {"target", {shard.target.begin, shard.target.end}}});
   }
-  Json layers = Json::object();
+  OrderedJson layers = OrderedJson::object();
   for (const auto& [name, devices] : plan.layers)
-    layers[name] = devices.size() == 1 ? Json(devices.front()) : Json(devices);
-  Json json = {{"format_version", kFormatVersion},
-               {"devices", saved.devices},
-               {"processes", plan.processes},
-               {"replicas", plan.all_replicas()},
-               {"devices_per_replica", plan.group_size},
-               {"layers", layers},
-               {"vocabulary", shards},
-               {"micro_batches", plan.micro_batches},
-               {"time_chunks", plan.time_chunks},
-               {"softmax_block", plan.softmax_block},
-               {"all_reduce", all_reduce_name(plan.all_reduce)}};
+    layers[name] = devices.size() == 1 ? OrderedJson(devices.front()) : OrderedJson(devices);
+  OrderedJson json = {{"format_version", kFormatVersion},
+                      {"devices", saved.devices},
+                      {"processes", plan.processes},
+                      {"replicas", plan.all_replicas()},
+                      {"devices_per_replica", plan.group_size},
+                      {"layers", layers},
+                      {"vocabulary", shards},
+                      {"micro_batches", plan.micro_batches},
+                      {"time_chunks", plan.time_chunks},
+                      {"softmax_block", plan.softmax_block},
+                      {"all_reduce", all_reduce_name(plan.all_reduce)}};
   if (!plan.overlap) json["overlap"] = false;
   if (saved.kernels) {
     json["kernels"] = {{"hardware", saved.kernels->hardware},
@@ -239,14 +222,14 @@ std::string plan_to_json(const SavedPlan& saved) {
                        {"cuda_graphs", saved.kernels->graphs}};
   }
   for (const Speeds& speeds : saved.speeds) json["speeds"].push_back(format_speeds(speeds));
-  return json.dump(2) + '\n';
+  return to_ordered_text(json, 2) + '\n';
 }
 
 SavedPlan read_plan(const std::filesystem::path& path, const Problem& problem) {
   try {
-    Json json = parse_file(path);
+    const Json json = parse_file(path);
     // The output of `plan --json` has the plan beside its figures.
-    Json& plan = json.is_object() && json.contains("plan") ? json["plan"] : json;
+    Json plan = json.contains("plan") ? object_at(json, "plan") : json;
     add_kernels_beside(path, plan);
     return from_json(plan, problem);
   } catch (const InputError& error) {

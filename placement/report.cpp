@@ -162,8 +162,8 @@ std::string to_text(const PlanReport& forecast) {
   return text;
 }
 
-nlohmann::ordered_json to_json(const StepReport& step) {
-  auto devices = nlohmann::ordered_json::array();
+OrderedJson to_json(const StepReport& step) {
+  auto devices = OrderedJson::array();
   for (const DeviceReport& device : step.devices) {
     devices.push_back({{"name", device.name},
                        {"holds", device.holds},
@@ -191,8 +191,8 @@ nlohmann::ordered_json to_json(const StepReport& step) {
           {"devices", devices}};
 }
 
-nlohmann::ordered_json to_json(const PlanReport& forecast) {
-  nlohmann::ordered_json json = to_json(forecast.step);
+OrderedJson to_json(const PlanReport& forecast) {
+  OrderedJson json = to_json(forecast.step);
   json["estimate"] = forecast.described;
   const double tokens = forecast.step.tokens_per_second() * forecast.step.seconds;
   json["step_seconds_range"] = {forecast.least_seconds, forecast.most_seconds};
@@ -205,7 +205,7 @@ nlohmann::ordered_json to_json(const PlanReport& forecast) {
   for (const auto& [way, seconds] : forecast.other_exchanges) {
     json["step_seconds_with"][std::string(all_reduce_name(way))] = seconds;
   }
-  json["runners_up"] = nlohmann::ordered_json::array();
+  json["runners_up"] = OrderedJson::array();
   for (const PlanEstimate& loser : shown(forecast.runners_up)) {
     json["runners_up"].push_back({{"replicas", loser.plan.all_replicas()},
                                   {"devices_per_replica", loser.plan.group_size},

@@ -1,9 +1,8 @@
 // A step's figures, predicted or measured, as text and as JSON.
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
-
 #include "placement/planner.h"
+#include "src/base/json.h"
 #include "src/program/schedule.h"
 
 namespace nmt {
@@ -76,7 +75,7 @@ std::string find_bottleneck(const Program& program, const Timeline& timeline,
 std::string device_table(const std::vector<DeviceReport>& devices);
 std::string to_text(const PlanReport& forecast);
 
-nlohmann::ordered_json to_json(const StepReport& step);
-nlohmann::ordered_json to_json(const PlanReport& forecast);
+OrderedJson to_json(const StepReport& step);
+OrderedJson to_json(const PlanReport& forecast);
 
 }  // namespace nmt

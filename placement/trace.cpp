@@ -2,10 +2,12 @@
 
 #include <array>
 #include <map>
+#include <nlohmann/json.hpp>
 #include <string_view>
 
 #include "src/base/errors.h"
 #include "src/base/files.h"
+#include "src/base/json.h"
 #include "src/base/overwrite.h"
 
 namespace nmt {
@@ -52,26 +54,26 @@ std::string name_of(const Bar& bar) {
 }
 
 std::string to_chrome_json(const std::string& title, const Rows& rows) {
-  std::string events;
+  std::vector<std::string> events;
   for (const auto& [stream, bars] : rows) {
     const Task& first = *bars.front().task;
     const int lane = static_cast<int>(first.lane);
-    const std::string ids = fmt::format(R"("pid":{},"tid":{})", first.device->index(), lane);
-    events += fmt::format(R"({}{{"ph":"M","name":"process_name",{},"args":{{"name":"{}"}}}},)",
-                          events.empty() ? "" : ",\n", ids, first.device->name());
-    events += fmt::format(R"({{"ph":"M","name":"thread_name",{},"args":{{"name":"{}"}}}})", ids,
-                          kLaneNames[lane]);
+    const auto add = [&](OrderedJson event) {
+      event.update({{"pid", first.device->index()}, {"tid", lane}});
+      events.push_back(to_ordered_text(event));
+    };
+    add({{"ph", "M"}, {"name", "process_name"}, {"args", {{"name", first.device->name()}}}});
+    add({{"ph", "M"}, {"name", "thread_name"}, {"args", {{"name", kLaneNames[lane]}}}});
     for (const Bar& bar : bars) {
-      events +=
-          ",\n" +
-          fmt::format(
-              R"({{"ph":"X","name":"{}",{},"ts":{:.3f},"dur":{:.3f},"args":{{"micro_batch":{}}}}})",
-              name_of(bar), ids, 1e6 * bar.time.start, 1e6 * (bar.time.end - bar.time.start),
-              bar.task->traits.micro_batch);
+      add({{"ph", "X"},
+           {"name", name_of(bar)},
+           {"ts", 1e6 * bar.time.start},
+           {"dur", 1e6 * (bar.time.end - bar.time.start)},
+           {"args", {{"micro_batch", bar.task->traits.micro_batch}}}});
     }
   }
-  return fmt::format("{{\"otherData\":{{\"title\":\"{}\"}},\"traceEvents\":[\n{}\n]}}\n", title,
-                     events);
+  return fmt::format("{{\"otherData\":{},\"traceEvents\":[\n{}\n]}}\n", to_text({{"title", title}}),
+                     fmt::join(events, ",\n"));
 }
 
 struct Hue {

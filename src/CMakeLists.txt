@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS base/*.cpp)
 add_library(nmt_base ${sources})
-target_link_libraries(nmt_base PUBLIC Boost::headers fmt::fmt Threads::Threads ${YAML_CPP})
+target_link_libraries(nmt_base PUBLIC Boost::headers fmt::fmt nlohmann_json::nlohmann_json Threads::Threads ${YAML_CPP})
 
 # A program that links this also links nmt_cuda, or something else that implements cuda/cuda.h.
 file(GLOB sources CONFIGURE_DEPENDS backends/*.cpp device/*.cpp exchange/*.cpp ops/*.cpp program/*.cpp)
@@ -14,7 +14,6 @@ if(NMT_MPI)
   find_package(MPI QUIET COMPONENTS CXX)
 endif()
 target_sources(nmt_runtime PRIVATE mpi/communicator.cpp mpi/launcher.cpp mpi/processes.cpp)
-target_link_libraries(nmt_runtime PRIVATE nlohmann_json::nlohmann_json)
 set(NMT_HAS_MPI ${MPI_CXX_FOUND} PARENT_SCOPE)
 if(MPI_CXX_FOUND)
   add_library(nmt_transport mpi/transport.cpp)

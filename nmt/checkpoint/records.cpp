@@ -2,9 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "nmt/checkpoint/json.h"
 #include "nmt/options/option_table.h"
 #include "src/base/checksum.h"
+#include "src/base/json.h"
 
 namespace nmt {
 namespace {

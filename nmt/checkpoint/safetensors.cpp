@@ -10,9 +10,9 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
-#include "nmt/checkpoint/json.h"
 #include "src/base/checksum.h"
 #include "src/base/errors.h"
+#include "src/base/json.h"
 #include "src/base/range.h"
 
 namespace nmt {

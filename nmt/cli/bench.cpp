@@ -16,8 +16,6 @@
 namespace nmt {
 namespace {
 
-using OrderedJson = nlohmann::ordered_json;
-
 struct Output {
   std::string text;
   OrderedJson json;
@@ -145,8 +143,7 @@ struct Bench final : Command {
       Output output = describe(placement, run_benchmark(placement, config, *steps));
       config.trace.reset();
       if (*scaling) add_scaling(placement, config, *steps, output);
-      print(*json ? output.json.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n'
-                  : output.text);
+      print(*json ? to_ordered_text(output.json, 2) + '\n' : output.text);
       return TrainResult();
     });
   }

@@ -7,6 +7,7 @@
 #include "nmt/text/unicode.h"
 #include "nmt/translator.h"
 #include "src/base/errors.h"
+#include "src/base/json.h"
 
 namespace nmt {
 namespace {
@@ -55,13 +56,13 @@ struct BenchDecoding final : Command {
     const auto rate = [&, count = static_cast<double>(lines.size())](double share) {
       return count / quantile(whole, share);
     };
-    const nlohmann::ordered_json figures{{"sentences", lines.size()},
-                                         {"sentences_per_sec", rate(0.5)},
-                                         {"slowest_sentences_per_sec", rate(1)},
-                                         {"fastest_sentences_per_sec", rate(0)},
-                                         {"latency_seconds", quantile(alone, 0.5)},
-                                         {"p90_latency_seconds", quantile(alone, 0.9)}};
-    print(*json ? figures.dump(2) + '\n'
+    const OrderedJson figures{{"sentences", lines.size()},
+                              {"sentences_per_sec", rate(0.5)},
+                              {"slowest_sentences_per_sec", rate(1)},
+                              {"fastest_sentences_per_sec", rate(0)},
+                              {"latency_seconds", quantile(alone, 0.5)},
+                              {"p90_latency_seconds", quantile(alone, 0.9)}};
+    print(*json ? to_ordered_text(figures, 2) + '\n'
                 : fmt::format("{} sentences together: {:.1f} sentences/s, from {:.1f} to {:.1f}\n"
                               "one at a time: median {:.2f} ms, 90th percentile {:.2f} ms\n",
                               lines.size(), rate(0.5), rate(1), rate(0), 1e3 * quantile(alone, 0.5),

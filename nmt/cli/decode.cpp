@@ -3,13 +3,13 @@
 
 #include <nlohmann/json.hpp>
 
-#include "nmt/checkpoint/json.h"
 #include "nmt/cli/commands.h"
 #include "nmt/cli/output_file.h"
 #include "nmt/text/dialogue.h"
 #include "nmt/text/line_reader.h"
 #include "nmt/translator.h"
 #include "src/base/errors.h"
+#include "src/base/json.h"
 #include "src/base/log.h"
 #include "src/base/nearest.h"
 #include "src/mpi/launcher.h"

@@ -1,11 +1,14 @@
 #include <fmt/ranges.h>
 
+#include <nlohmann/json.hpp>
+
 #include "nmt/cli/commands.h"
 #include "nmt/metrics/metrics.h"
 #include "nmt/options/names.h"
 #include "nmt/text/sentence_reader.h"
 #include "nmt/text/tokenizer.h"
 #include "src/base/errors.h"
+#include "src/base/json.h"
 #include "src/base/log.h"
 
 namespace nmt {
@@ -113,12 +116,16 @@ int Evaluate::run() {
   const std::string bleu_signature =
       signature(references.size(), fmt::format("eff:no|tok:{}|smooth:exp", name_of(*tokenizer)));
   const std::string chrf_signature = signature(references.size(), "eff:yes|nc:6|nw:0|space:no");
-  std::string fields = fmt::format(
-      R"("bleu":{},"chrf":{},"distinct_1":{},"distinct_2":{},"precisions":[{}],"brevity_penalty":{},)"
-      R"("hypothesis_length":{},"reference_length":{},"signature":"{}","chrf_signature":"{}")",
-      bleu.score, chrf, distinct_1, distinct_2, fmt::join(bleu.precisions, ","),
-      bleu.brevity_penalty, bleu.hypothesis_length, bleu.reference_length, bleu_signature,
-      chrf_signature);
+  OrderedJson fields = {{"bleu", bleu.score},
+                        {"chrf", chrf},
+                        {"distinct_1", distinct_1},
+                        {"distinct_2", distinct_2},
+                        {"precisions", bleu.precisions},
+                        {"brevity_penalty", bleu.brevity_penalty},
+                        {"hypothesis_length", bleu.hypothesis_length},
+                        {"reference_length", bleu.reference_length},
+                        {"signature", bleu_signature},
+                        {"chrf_signature", chrf_signature}};
   std::string lines = fmt::format(
       "BLEU        {:.2f}  (precisions {:.1f}, brevity penalty {:.3f}, {} words for {})\n"
       "chrF        {:.2f}\n"
@@ -131,15 +138,16 @@ int Evaluate::run() {
     const std::vector<Statistics> baseline = compare_all(read_system(*baseline_file), references);
     const std::array figures = {bleu_score(sum(baseline)), p_value(sentences, baseline, bleu_score),
                                 chrf_of(sum(baseline)), p_value(sentences, baseline, chrf_of)};
-    fields +=
-        fmt::format(R"(,"baseline_bleu":{},"p_value":{},"baseline_chrf":{},"chrf_p_value":{})",
-                    figures[0], figures[1], figures[2], figures[3]);
+    fields.update({{"baseline_bleu", figures[0]},
+                   {"p_value", figures[1]},
+                   {"baseline_chrf", figures[2]},
+                   {"chrf_p_value", figures[3]}});
     lines += fmt::format("baseline    BLEU {:.2f} (p = {:.4f}), chrF {:.2f} (p = {:.4f})\n",
                          figures[0], figures[1], figures[2], figures[3]);
   }
   // Without the metrics' names, so that a search for one still finds one line.
   lines += fmt::format("signatures  {}\n            {}\n", bleu_signature, chrf_signature);
-  print(*json ? '{' + fields + "}\n" : lines);
+  print(*json ? to_ordered_text(fields) + '\n' : lines);
   return 0;
 }
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "nmt/checkpoint/json.h"
 #include "nmt/text/unicode.h"
 #include "src/base/errors.h"
+#include "src/base/json.h"
 #include "src/base/overwrite.h"
 
 namespace nmt {

@@ -6,9 +6,9 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "nmt/checkpoint/json.h"
 #include "nmt/text/training_data.h"
 #include "src/base/errors.h"
+#include "src/base/json.h"
 #include "src/base/log.h"
 
 namespace nmt {

@@ -1,9 +1,9 @@
 #include "nmt/parser/yaml_file.h"
 
-#include "nmt/checkpoint/json.h"
 #include "nmt/parser/parser.h"
 #include "nmt/text/line_reader.h"
 #include "src/base/errors.h"
+#include "src/base/json.h"
 
 namespace nmt {
 namespace {

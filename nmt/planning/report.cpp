@@ -219,10 +219,10 @@ PlanReport forecast(const Placement& placement) {
 
 PlanResult plan_result(const Placement& placement) {
   const PlanReport report = forecast(placement);
-  nlohmann::ordered_json json = to_json(report);
-  json["plan"] = nlohmann::ordered_json::parse(plan_file_text(placement, /*of_run=*/false));
+  OrderedJson json = to_json(report);
+  json["plan"] = OrderedJson::parse(plan_file_text(placement, /*of_run=*/false));
   return {report.step.seconds, report.step.tokens_per_second(), to_text(report),
-          json.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n',
+          to_ordered_text(json, 2) + '\n',
           [placement] { return with_predicted_step(placement, trace_svg); }};
 }
 

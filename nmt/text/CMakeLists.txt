@@ -3,7 +3,7 @@ add_library(nmt_text ${sources})
 target_include_directories(nmt_text SYSTEM PRIVATE ${PROTOZERO})
 target_link_libraries(nmt_text
   PUBLIC nmt_base ZLIB::ZLIB
-  PRIVATE BZip2::BZip2 LibLZMA::LibLZMA nlohmann_json::nlohmann_json pugixml::pugixml
+  PRIVATE BZip2::BZip2 LibLZMA::LibLZMA pugixml::pugixml
           ${SENTENCEPIECE_TRAIN} ${SENTENCEPIECE} ${UTF8PROC} ${ZSTD})
 
 # From 0.2.2, SentencePiece returns Abseil's Status.

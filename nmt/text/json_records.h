@@ -2,16 +2,15 @@
 #pragma once
 
 #include <functional>
-#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "nmt/text/line_reader.h"
+#include "src/base/json.h"
 
 namespace nmt {
 
-using Json = nlohmann::json;
 using RecordVisitor = std::function<void(const Json&)>;
 
 constexpr int kMaxRecordDepth = 64;

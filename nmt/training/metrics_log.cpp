@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <charconv>
-#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "nmt/checkpoint/run_folder.h"
+#include "src/base/json.h"
 
 namespace nmt {
 namespace {
@@ -48,13 +48,10 @@ MetricsLog::MetricsLog(const Path& path, const Progress& progress)
 
 void MetricsLog::write(std::string_view event, int64_t step, const Fields& fields,
                        std::string_view set) {
-  std::string line = fmt::format(R"({{"event":"{}","step":{})", event, step);
-  if (!set.empty()) line += R"(,"set":)" + nlohmann::json(set).dump();
-  for (const auto& [name, value] : fields) {
-    line +=
-        fmt::format(R"(,"{}":{})", name, std::isfinite(value) ? fmt::format("{}", value) : "null");
-  }
-  file_.write(line + "}\n");
+  OrderedJson line = {{"event", event}, {"step", step}};
+  if (!set.empty()) line["set"] = set;
+  for (const auto& [name, value] : fields) line[std::string(name)] = value;  // null unless finite
+  file_.write(to_ordered_text(line) + '\n');
   file_.flush();
   if (!events_) return;
   events_->write(set.empty() ? std::string(event) : fmt::format("{}/{}", event, set), step, fields);

@@ -2,10 +2,10 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "nmt/checkpoint/json.h"
 #include "nmt/checkpoint/records.h"
 #include "nmt/checkpoint/safetensors.h"
 #include "src/base/checksum.h"
+#include "src/base/json.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace nmt {

@@ -1,2 +1,2 @@
 find_package(LibArchive REQUIRED)
-nmt_add_tests(text_tests nmt_text LibArchive::LibArchive nlohmann_json::nlohmann_json ${UTF8PROC})
+nmt_add_tests(text_tests nmt_text LibArchive::LibArchive ${UTF8PROC})

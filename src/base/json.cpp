@@ -1,4 +1,4 @@
-#include "nmt/checkpoint/json.h"
+#include "src/base/json.h"
 
 #include <nlohmann/json.hpp>
 
@@ -59,6 +59,10 @@ int64_t integer_at(const Json& object, const std::string& key, int64_t least, in
 }
 
 std::string to_text(const Json& json, int indent) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+std::string to_ordered_text(const OrderedJson& json, int indent) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 

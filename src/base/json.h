@@ -1,4 +1,4 @@
-// Reading JSON that may be damaged or foreign.
+// Reading JSON that may be damaged or foreign, and writing it.
 #pragma once
 
 #include <cstdint>
@@ -9,6 +9,7 @@
 namespace nmt {
 
 using Json = nlohmann::json;
+using OrderedJson = nlohmann::ordered_json;  // for people to read
 
 constexpr size_t kMaxJsonBytes = size_t{4} << 20;
 constexpr int kMaxJsonDepth = 16;
@@ -22,5 +23,6 @@ int64_t integer_at(const Json& object, const std::string& key, int64_t least, in
 
 // Bytes that are not UTF-8 are replaced. A negative indent puts it all on one line.
 std::string to_text(const Json& json, int indent = -1);
+std::string to_ordered_text(const OrderedJson& json, int indent = -1);
 
 }  // namespace nmt
