@@ -75,6 +75,7 @@ struct TrainConfig : JobConfig, SearchConfig {
   Option<std::vector<Path>> train_source, train_target, train_tsv, train_jsonl, train_dialogues;
   Option<std::vector<Path>> valid_source, valid_target, valid_tsv, valid_jsonl, valid_dialogues;
   Option<std::string> encoding, source_field, target_field;
+  Option<NamedFormat> format;
   Option<std::vector<double>> tsv_columns;
   Option<int> context_turns, valid_size = Default{0}, max_length = Default{100};
   Option<int> max_source_length, max_target_length;

@@ -35,6 +35,7 @@ struct BenchDecoding final : Command {
     options.erase("attention-output");
     options.add(Section::kInputOutput,
                 {{"input", input, kFile, "One sentence a line; - is standard input", kRequired},
+                 format_option(),
                  source_field_option(),
                  encoding_option()});
     options.add(Section::kWorkload,

@@ -122,7 +122,10 @@ SentenceReader Command::open_sentences(const Path& file, Content content) const 
   const std::string field = content == Content::kSource      ? source_field.value_or("")
                             : content == Content::kReference ? target_field.value_or("")
                                                              : "";
-  return {file, {.content = content, .field = field, .lines = {.encoding = encoding.value_or("")}}};
+  return {file,
+          {.content = content,
+           .field = field,
+           .lines = {.encoding = encoding.value_or(""), .format = *format}}};
 }
 
 void print(std::string_view text) {

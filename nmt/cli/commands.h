@@ -24,6 +24,9 @@ struct Command {
             {ValueType::Kind::kText, "NAME"},
             "Of the input, as iconv names it (default: UTF-8)"};
   }
+  OptionInfo format_option() {
+    return {"format", format, kChoiceOf<NamedFormat>, "Of the input; auto goes by its first line"};
+  }
   OptionInfo source_field_option() {
     return {"source-field", source_field, kField,
             "If the sources are JSON records: where their text is, as in translation.en"};
@@ -36,6 +39,7 @@ struct Command {
   SentenceReader open_sentences(const Path& file, Content content) const;
 
   Option<bool> json = Default{false};
+  Option<NamedFormat> format = Default{NamedFormat::kAuto};
   Option<std::string> encoding, source_field, target_field;
 };
 

@@ -63,6 +63,7 @@ struct Translate final : Decode {
   Translate() {
     options.add(Section::kInputOutput,
                 {{"input", input, kFile, "One sentence a line; - is standard input"},
+                 format_option(),
                  source_field_option(),
                  output_option()});
   }
@@ -149,6 +150,7 @@ struct Score final : Decode {
     options.add(Section::kInputOutput,
                 {{"source", source, kFile, "Source sentences, one a line", kRequired},
                  {"target", target, kFile, "The target sentences to score", kRequired},
+                 format_option(),
                  source_field_option(),
                  target_field_option(),
                  output_option()});

@@ -32,6 +32,7 @@ struct Evaluate final : Command {
           kRequired},
          {"baseline", baseline_file, kFile, "Other translations, to test the difference from"},
          {"bpe-marker", marker, kText, "Join subwords that end in this, such as @@, first"},
+         format_option(),
          target_field_option(),
          encoding_option()});
     options.add(Section::kTokens, {{"bleu-tokenizer", tokenizer, kChoiceOf<BleuTokenizer>,

@@ -213,6 +213,8 @@ OptionTable::OptionTable(TrainConfig& c) : OptionTable(static_cast<DeviceConfig&
      "For the tokenised corpus (default: cache in the run folder)", kKept | kLocal},
     {"encoding", c.encoding, {Kind::kText, "NAME"},
      "Of these files, as iconv names it (default: UTF-8)", kKept},
+    {"format", c.format, kChoiceOf<NamedFormat>,
+     "Of these files (default: auto, by each one's first line)", kKept},
   });
   add(Section::kTokens, {
     {"tokenizer", c.tokenizer, kChoiceOf<TokenizerKind>,

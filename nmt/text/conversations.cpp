@@ -147,14 +147,12 @@ void read_parlai(LineReader& reader, const std::function<void(Conversation)>& vi
 
 void read_line(LineReader& reader, std::string_view line,
                const std::function<void(Conversation)>& visit) {
-  const bool bracketed = line.starts_with('[') || line.starts_with('{');
-  if (is_blank(line) ||
-      (has_turn_marks(line) && !(bracketed && !line_value(line).is_discarded()))) {
+  if (is_blank(line) || (has_turn_marks(line) && !opens_json(line))) {
     Conversation turns;
     for (std::string& text : split_at_marks(line)) turns.push_back({std::move(text)});
     return visit(std::move(turns));
   }
-  if (!bracketed) {
+  if (!line.starts_with('[') && !line.starts_with('{')) {
     throw InputError(
         "expected a whole conversation: turns that each end in __eou__, or a JSON list");
   }
@@ -174,7 +172,7 @@ void read_conversations(LineReader& reader, std::string_view role,
   if (format == kParlAi) return read_parlai(reader, visit);
   const std::array readable = {kPlain, kMarkedTurns, kJsonConversations, kOtherJson};
   if (std::ranges::count(readable, format) == 0) refuse_format(reader, role);
-  if (starts_json_document(reader.first_line())) {
+  if (is_json(format) && starts_json_document(reader.first_line())) {
     return reader.placing_errors(
         [&] { read_json_document(reader, [&](const Json& record) { visit(from_json(record)); }); });
   }

@@ -28,9 +28,7 @@ Format markup_format(std::string_view line) {
 
 Format json_format(std::string_view line) {
   const Json record = first_record(line);
-  if (!record.is_object()) {
-    return line == "[" || line == "{" || line == "[{" ? Format::kOtherJson : Format::kPlain;
-  }
+  if (!record.is_object()) return Format::kOtherJson;
   if (list_of_turns(record) != nullptr) return Format::kJsonConversations;
   const auto translation = record.find("translation");
   const bool has_languages = translation != record.end() && translation->is_object();
@@ -70,12 +68,36 @@ std::string describe(Format format, std::string_view line, std::string_view role
 
 }  // namespace
 
-Format format_of(LineReader& reader) {
+bool opens_json(std::string_view text) {
+  if (!text.starts_with('[') && !text.starts_with('{')) return false;
+  const std::string_view inside = trim(text.substr(1));
+  if (text[0] == '[' && inside.starts_with("{\""))
+    return true;  // If it is broken, the parser says how.
+  const bool has_record = inside.find_first_of("\"[]{}") == 0 || inside.starts_with("null") ||
+                          inside.starts_with("NaN");
+  return has_record && (starts_json_document(text) || !line_value(text).is_discarded());
+}
+
+Format format_of(LineReader& reader, bool wait) {
   const std::string_view line = trim(reader.first_line());
+  switch (reader.named_format()) {
+    case NamedFormat::kText:
+      return Format::kPlain;
+    case NamedFormat::kJson:
+      return json_format(line);
+    case NamedFormat::kXml:
+      return Format::kTestSet;
+    case NamedFormat::kParlAi:
+      return Format::kParlAi;
+    case NamedFormat::kAuto:
+      break;
+  }
   Format format = Format::kPlain;
   if (line.starts_with('<') && (line.ends_with('>') || line.size() > kMaxLineBytes))
     format = markup_format(line);
-  if (line.starts_with('[') || line.starts_with('{')) format = json_format(line);
+  const bool lone_bracket = line == "[" || line == "{" || line == "[{";
+  if (opens_json(std::string(line) += lone_bracket ? trim(reader.second_line(wait)) : ""))
+    format = json_format(line);
   if (line.size() > kMaxLineBytes && format != Format::kTestSet) {
     if (line.starts_with('[')) return Format::kOtherJson;
     throw InputError(

@@ -21,8 +21,16 @@ enum class Format : uint8_t {
   kWebPage,
 };
 
-// Takes no line from the reader.
-Format format_of(LineReader& reader);
+inline bool is_json(Format format) {
+  return format >= Format::kJsonPairs && format <= Format::kOtherJson;
+}
+
+// Whether the text is JSON as far as it goes, or surely means to be.
+bool opens_json(std::string_view text);
+
+// Takes no line from the reader, and heeds its --format. After a first line of only a bracket the
+// second decides; unless it is to `wait`, one that has not come makes the file plain.
+Format format_of(LineReader& reader, bool wait = true);
 
 // Says what the file is, and how to give it. `role` is "train" or "valid", as in options' names.
 [[noreturn]] void refuse_format(LineReader& reader, std::string_view role);

@@ -119,14 +119,6 @@ bool starts_json_document(std::string_view line) {
   return false;
 }
 
-bool continues_array(std::string_view line) {
-  const std::string both = '[' + std::string(trim(line));
-  const bool is_record =
-      both.find_first_of("\"[]{", 1) == 1 || both.starts_with("[null") || both.starts_with("[NaN");
-  if (both.starts_with("[{\"")) return true;  // If it is broken, the parser says how.
-  return is_record && (starts_json_document(both) || line_value(both).is_array());
-}
-
 void read_json_document(LineReader& reader, const RecordVisitor& visit) {
   using enum Json::parse_event_t;
   DocumentBuffer buffer(reader);

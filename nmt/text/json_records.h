@@ -24,8 +24,6 @@ Json line_value(std::string_view line);
 Json first_record(std::string_view line);
 // Whether a file with this first line is one JSON value, to be read as a stream.
 bool starts_json_document(std::string_view line);
-// Whether this line, after one that has only "[", starts the records of an array or ends it.
-bool continues_array(std::string_view line);
 
 // These throw InputError without the place; see LineReader::placing_errors().
 // Visits each element of an array, and holds only one at a time. Any other value is one record.

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "nmt/types.h"
 #include "src/base/errors.h"
 #include "src/base/files.h"
 
@@ -28,6 +29,7 @@ class LineReader {
     bool quiet = false;      // No warnings, for a file that has been read before.
     std::string encoding;    // Any name that iconv knows. Empty means UTF-8.
     bool documents = false;  // A first line that opens with a bracket may be a whole document.
+    NamedFormat format = NamedFormat::kAuto;  // for format_of
   };
 
   // The path "-" is standard input.
@@ -61,6 +63,7 @@ class LineReader {
   }
 
   [[nodiscard]] const std::string& name() const { return options_.name; }
+  [[nodiscard]] NamedFormat named_format() const { return options_.format; }
   [[nodiscard]] bool quiet() const { return options_.quiet; }
   // Of the last line that next() returned, from 1.
   [[nodiscard]] int64_t line_number() const {

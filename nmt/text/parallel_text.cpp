@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <future>
 
+#include "nmt/options/names.h"
 #include "nmt/text/byte_source.h"
 #include "nmt/text/sentence_reader.h"
 #include "nmt/text/unicode.h"
@@ -86,7 +87,8 @@ LineReader::Options ParallelText::line_options(const Input& input) const {
   return {.name = input.name,
           .quiet = read_before_,
           .encoding = files_.encoding,
-          .documents = files_.tsv.empty()};
+          .documents = files_.tsv.empty(),
+          .format = files_.format};
 }
 
 void ParallelText::read_two_files(const Input& source_file, const Input& target_file,
@@ -136,10 +138,9 @@ void ParallelText::read_columns(Input& input, const PairVisitor& visit) {
 
 void ParallelText::read_fields(const Input& input, const PairVisitor& visit) {
   LineReader reader(input.path, line_options(input));
-  const std::string_view first = trim(reader.first_line());
   const Format format = format_of(reader);
   Fields fields = files_.fields;
-  if ((!first.empty() && first[0] != '{' && first[0] != '[') ||
+  if ((!reader.first_line().empty() && !is_json(format)) ||
       (fields.source.empty() && format == Format::kJsonConversations)) {
     refuse_format(reader, role_);
   }
@@ -259,8 +260,9 @@ void ParallelText::for_each_conversation(const std::function<void(const Turns&)>
 
 std::string ParallelText::settings() const {
   const auto [source, target] = files_.columns.value_or(TsvColumns{});
-  return fmt::format("{} {} {},{} {} {}", context_turns(), valid_utf8(files_.encoding), source,
-                     target, valid_utf8(files_.fields.source), valid_utf8(files_.fields.target));
+  return fmt::format("{} {} {},{} {} {}{}", context_turns(), valid_utf8(files_.encoding), source,
+                     target, valid_utf8(files_.fields.source), valid_utf8(files_.fields.target),
+                     files_.format == NamedFormat::kAuto ? "" : " " + name_of(files_.format));
 }
 
 std::string ParallelText::names() const {

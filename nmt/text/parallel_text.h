@@ -28,6 +28,7 @@ struct CorpusFiles {
   std::string encoding;                      // Any name that iconv knows. Empty means UTF-8.
   std::optional<TsvColumns> columns;
   Fields fields;
+  NamedFormat format = NamedFormat::kAuto;
 
   // The files that hold both sides.
   [[nodiscard]] const std::vector<Path>& two_sided() const {

@@ -34,19 +34,16 @@ SentenceReader::SentenceReader(const Path& path, Options options)
 SentenceReader::Unit SentenceReader::unit(bool wait) {
   if (unit_) return *unit_;
   using enum Format;
-  const Format format = format_of(lines_);
+  const Format format = format_of(lines_, wait || !options_.field.empty());
   const std::string_view first = trim(lines_.first_line());
-  const bool json = format == kJsonPairs || format == kJsonConversations || format == kOtherJson;
-  if (json && options_.field.empty())
+  may_be_array_ = first == "[" && format == kPlain && lines_.named_format() == NamedFormat::kAuto;
+  if (is_json(format) && options_.field.empty())
     options_.field = usual_field(first_record(first), options_.content);
-  if (first == "[" && options_.field.empty()) {
-    const std::string_view second = lines_.second_line(wait);
-    may_be_array_ = second.empty();
-    return unit_.emplace(continues_array(second) ? Unit::kRecord : Unit::kLine);
-  }
-  if ((json && first.size() > kMaxLineBytes) ||
-      (!options_.field.empty() && (json || starts_json_document(first))))
+  // Without a field, other JSON on single lines is sentences.
+  if (is_json(format) && (!options_.field.empty() || first == "[" || first.size() > kMaxLineBytes ||
+                          lines_.named_format() == NamedFormat::kJson)) {
     return unit_.emplace(Unit::kRecord);
+  }
   if (format == kTestSet) return unit_.emplace(Unit::kSegment);
   if (format != kPlain && format != kMarkedTurns && format != kOtherJson)
     refuse_format(lines_, options_.role);
@@ -56,7 +53,7 @@ SentenceReader::Unit SentenceReader::unit(bool wait) {
 void SentenceReader::refuse_late_array(std::string_view line) {
   if (is_blank(line) || !std::exchange(bracket_taken_, true)) return;
   may_be_array_ = false;
-  if (!continues_array(line)) return;
+  if (!opens_json('[' + std::string(line))) return;
   throw InputError(
       "{} is a JSON array, but its \"[\" came alone and was taken for a sentence; save it as a "
       "file, or send a sentence on each line, as `jq -r '.[]'` does",

@@ -6,6 +6,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "nmt/text/formats.h"
 #include "nmt/text/json_records.h"
 #include "nmt/text/quoting.h"
 #include "nmt/text/vocabulary.h"
@@ -126,16 +127,6 @@ Words parse_yaml_map(const std::string& text, const std::string& name) {
   return in_order(std::move(entries), name);
 }
 
-// A plain list may start with a bracket too, but not with a bracket and a quote.
-bool is_json(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  const size_t first = text.find_first_not_of(kSpace);
-  if (first == std::string_view::npos || (text[first] != '{' && text[first] != '[')) return false;
-  const size_t second = text.find_first_not_of(kSpace, first + 1);
-  return second != std::string_view::npos && text[second] == '"' &&
-         std::string_view("]}").find(text[text.find_last_not_of(kSpace)]) != std::string_view::npos;
-}
-
 // Nearly every line is as in "the: 7".
 bool is_yaml_map(std::string_view text) {
   const std::vector<std::string_view> lines = split_words(text.substr(0, 1 << 16), "\n");
@@ -165,14 +156,18 @@ void remove_quotes(Words& entries) {
 
 Words read_word_list(const Path& path) {
   LineReader reader(path, {.documents = true});
+  const std::string_view first = trim(reader.first_line());
+  // A plain list may start with a token such as [].
+  const bool json =
+      first.size() > kMaxLineBytes || (first.size() != 2 && is_json(format_of(reader)));
   const std::string text = read_text(reader, kMaxDocumentBytes);
-  if (text.size() > kMaxMapBytes && (is_json(text) || is_yaml_map(text))) {
+  if (text.size() > kMaxMapBytes && (json || is_yaml_map(text))) {
     throw InputError(
         "{} is over the limit of {} bytes for JSON and YAML; give a token on each line",
         reader.name(), kMaxMapBytes);
   }
   Words words;
-  if (is_json(text)) {
+  if (json) {
     words = parse_json(text, reader.name());
   } else if (is_yaml_map(text)) {
     words = parse_yaml_map(text, reader.name());

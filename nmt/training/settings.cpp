@@ -113,7 +113,8 @@ DataOptions data_options(const TrainConfig& config) {
                        config.context_turns.value_or(kDefaultContextTurns),
                        config.encoding.value_or(""),
                        tsv_columns(config),
-                       {config.source_field.value_or(""), config.target_field.value_or("")}};
+                       {config.source_field.value_or(""), config.target_field.value_or("")},
+                       config.format.value_or(NamedFormat::kAuto)};
   };
   return {
       .train = files(config.train_source, config.train_target, config.train_tsv, config.train_jsonl,
