@@ -40,12 +40,17 @@ class Option : public std::optional<T> {
   template <class U = T>
     requires std::is_constructible_v<T, U> && (!std::is_base_of_v<Option, std::decay_t<U>>)
   Option& operator=(U&& value) {
-    this->emplace(std::forward<U>(value));
-    given_ = true;
+    emplace(std::forward<U>(value));
     return *this;
   }
+  template <class... Args>
+  T& emplace(Args&&... args) {
+    given_ = true;
+    return std::optional<T>::emplace(std::forward<Args>(args)...);
+  }
 
-  bool given() const { return given_ && this->has_value(); }
+  // Whether it was assigned, or has come to differ from its default in any other way.
+  bool given() const { return this->has_value() && (given_ || !(fallback_ == **this)); }
   void reset() {  // To the default, if there is one.
     std::optional<T>::operator=(fallback_);
     given_ = false;
@@ -64,6 +69,8 @@ struct Period {
   int64_t steps = 0;
   double seconds = 0;
   bool epoch = false;
+
+  bool operator==(const Period&) const = default;
 };
 
 enum class AttentionKind : uint8_t { kAdditive, kGeneral, kDot };

@@ -1,6 +1,7 @@
 #include "nmt/checkpoint/checkpoint.h"
 
 #include "nmt/model/optimizer.h"
+#include "nmt/options/option_table.h"
 #include "src/base/checksum.h"
 
 namespace nmt {
@@ -88,17 +89,7 @@ Tokenizer load_tokenizer(const Path& folder, const ConfigRecord& config) {
 }  // namespace
 
 TrainConfig config_for(const ModelConfig& model, const TokenizerSettings& tokenizer) {
-  TrainConfig config;
-  config.embedding_size = model.embedding_size;
-  config.hidden_size = model.hidden_size;
-  config.encoder_layers = model.encoder_layers;
-  config.decoder_layers = model.decoder_layers;
-  config.cell = model.cell;
-  config.encoder = model.encoder;
-  config.decoder = model.decoder;
-  config.residual = model.residual;
-  config.attention = model.attention;
-  config.tie_embeddings = model.tying;
+  TrainConfig config = config_for(model);
   config.tokenizer = tokenizer.kind;
   config.normalization = tokenizer.normalization;
   config.bpe_marker = tokenizer.bpe_marker;

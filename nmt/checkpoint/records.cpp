@@ -76,31 +76,25 @@ TrainConfig options_at(const Json& object, const std::string& key) {
   return config;
 }
 
-bool needs_format_2(const ModelConfig& model) {
-  return model.cell != CellKind::kLstm || model.encoder != EncoderKind::kGnmt ||
-         model.decoder != DecoderKind::kGnmt || !model.residual ||
-         model.attention == AttentionKind::kDot;
+std::string model_key(std::string_view option) {
+  std::string key(option);
+  std::ranges::replace(key, '-', '_');
+  return key;
 }
 
 ModelConfig parse_model(const Json& json, int64_t version) {
-  const auto size = [&](const char* key, int least, int most) {
-    return static_cast<int>(integer_at(json, key, least, most));
+  const auto words = [&](const char* key) {
+    return static_cast<int>(integer_at(json, key, kEndId + 1, kMaxVocabulary));
   };
-  ModelConfig model{.source_vocab_size = size("source_vocab_size", kEndId + 1, kMaxVocabulary),
-                    .target_vocab_size = size("target_vocab_size", kEndId + 1, kMaxVocabulary),
-                    .embedding_size = size("embedding_size", 1, kMaxWidth),
-                    .hidden_size = size("hidden_size", 1, kMaxWidth),
-                    .encoder_layers = size("encoder_layers", 1, kMaxLayers),
-                    .decoder_layers = size("decoder_layers", 1, kMaxLayers),
-                    .attention = choice_at<AttentionKind>(json, "attention"),
-                    .tying = choice_at<Tying>(json, "tie_embeddings")};
-  if (version >= 2) {
-    model.cell = choice_at<CellKind>(json, "cell");
-    model.encoder = choice_at<EncoderKind>(json, "encoder");
-    model.decoder = choice_at<DecoderKind>(json, "decoder");
-    const Json residual = json.value("residual", Json());
-    if (!residual.is_boolean()) throw InputError(R"("residual" must be true or false)");
-    model.residual = residual == true;
+  ModelConfig model{words("source_vocab_size"), words("target_vocab_size")};
+  JobConfig config;
+  const OptionTable table(config);
+  for (const OptionInfo& row : table.rows()) {
+    if (!row.to_model || row.first_format > version) continue;
+    const std::string key = model_key(row.name);
+    if (!json.contains(key)) throw InputError(R"("{}" is missing)", key);
+    row.set(row.checked({word_in(json[key])}, '"' + key + '"'));
+    row.to_model(model);
   }
   if (model.tying == Tying::kAll && model.source_vocab_size != model.target_vocab_size) {
     throw InputError("all embeddings are tied, but the vocabularies differ in size");
@@ -112,24 +106,14 @@ ModelConfig parse_model(const Json& json, int64_t version) {
 
 std::string config_text(const ConfigRecord& config) {
   const ModelConfig& model = config.model;
-  Json json = {{"format_version", needs_format_2(model) ? 2 : 1},
-               {"model",
-                {{"source_vocab_size", model.source_vocab_size},
-                 {"target_vocab_size", model.target_vocab_size},
-                 {"embedding_size", model.embedding_size},
-                 {"hidden_size", model.hidden_size},
-                 {"encoder_layers", model.encoder_layers},
-                 {"decoder_layers", model.decoder_layers},
-                 {"attention", name_of(model.attention)},
-                 {"tie_embeddings", name_of(model.tying)}}},
+  Json shape = {{"source_vocab_size", model.source_vocab_size},
+                {"target_vocab_size", model.target_vocab_size}};
+  const Json options = options_json(config_for(model));
+  for (const auto& option : options.items()) shape[model_key(option.key())] = option.value();
+  Json json = {{"format_version", kFormatVersion},
+               {"model", shape},
                {"crc32", config.checksums},
                {"decoding", options_json(config.decoding)}};
-  if (needs_format_2(model)) {
-    json["model"].update({{"cell", name_of(model.cell)},
-                          {"encoder", name_of(model.encoder)},
-                          {"decoder", name_of(model.decoder)},
-                          {"residual", model.residual}});
-  }
   if (config.longest_source > 0) json["longest_source"] = config.longest_source;
   if (config.tokenizer) {
     json["tokenizer"] = {{"kind", name_of(config.tokenizer->kind)},
@@ -162,7 +146,7 @@ ConfigRecord parse_config(std::string_view text) {
     }
   }
   if (json.contains("decoding"))
-    config.decoding = overlay(DecodeConfig(), options_at(json, "decoding"));
+    config.decoding = resolve<DecodeConfig>(options_at(json, "decoding"));
   return config;
 }
 

@@ -17,7 +17,7 @@
 
 namespace nmt {
 
-// The latest. A model that format 1 can describe is written in that.
+// The one that is written. All earlier ones are read.
 constexpr int kFormatVersion = 2;
 
 // Not damage, so no older checkpoint may be used in its place.

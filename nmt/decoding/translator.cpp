@@ -21,7 +21,7 @@ DecodeConfig over_model_defaults(const DecodeConfig& given, DecodeConfig default
     defaults.temperature = 0;
   }
   defaults.beam_size = std::max(*defaults.beam_size, given.n_best.value_or(1));
-  return overlay(defaults, given);
+  return resolve<DecodeConfig>(defaults, checked(given));
 }
 
 // Not one of the source's </s>.
@@ -192,8 +192,8 @@ class Translator::Impl {
 };
 
 Translator::Translator(const DecodeConfig& config, Logger logger)
-    : thread_(std::make_shared<CallThread>(overlay(DecodeConfig(), config).stall_timeout->count(),
-                                           std::move(logger))),
+    : thread_(
+          std::make_shared<CallThread>(checked(config).stall_timeout->count(), std::move(logger))),
       impl_(thread_->call([config] { return std::make_shared<Impl>(config); })) {}
 
 // `work` gets the Impl, and must own all else that it uses.

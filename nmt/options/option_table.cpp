@@ -45,15 +45,35 @@ const OptionInfo* OptionTable::find(std::string_view name) const {
   return row == rows_.end() ? nullptr : &*row;
 }
 
-void OptionTable::set(const OptionValues& values) const {
+void OptionTable::displace_alternatives(
+    const std::function<bool(std::string_view)>& is_given) const {
   for (const auto& [name, alternatives] : kAlternatives) {
-    if (!values.contains(name) || !find(name)) continue;
+    if (!is_given(name) || !find(name)) continue;
     for (const std::string_view other : split_words(alternatives)) {
       if (const OptionInfo* row = find(other)) row->set({});
     }
   }
+}
+
+void OptionTable::set(const OptionValues& values) const {
+  displace_alternatives([&](std::string_view name) { return values.contains(name); });
   for (const auto& [name, words] : values) {
     if (const OptionInfo* row = find(name)) row->set(row->checked(words));
+  }
+}
+
+void OptionTable::set(const OptionTable& other) const {
+  displace_alternatives(
+      [&](std::string_view name) { return other.find(name) && other.find(name)->given(); });
+  for (const OptionInfo& theirs : other.rows_) {
+    if (const OptionInfo* row = theirs.given() ? find(theirs.name) : nullptr)
+      row->assign(theirs.value());
+  }
+}
+
+void OptionTable::check() const {
+  for (const OptionInfo& row : rows_) {
+    if (row.given()) row.checked(row.get());
   }
 }
 
@@ -76,6 +96,15 @@ OptionValues OptionTable::kept() const {
     values.emplace(row.name, words);
   }
   return values;
+}
+
+TrainConfig config_for(const ModelConfig& model) {
+  TrainConfig config;
+  const OptionTable table(config);
+  for (const OptionInfo& row : table.rows()) {
+    if (row.from_model) row.from_model(model);
+  }
+  return config;
 }
 
 }  // namespace nmt

@@ -2,11 +2,13 @@
 // line, YAML files, the help, checkpoints and the comparison between processes.
 #pragma once
 
+#include <any>
 #include <cstdint>
 #include <string_view>
 #include <vector>
 
 #include "nmt/config.h"
+#include "nmt/model/config.h"
 #include "nmt/options/values.h"
 
 namespace nmt {
@@ -92,8 +94,22 @@ struct OptionInfo {
         given([&member] { return member.given(); }),
         get([&member] { return member ? words_of(*member) : Words(); }),
         set([&member](const Words& words) {
-          words.empty() ? member.reset() : void(member = value_of<T>(words));
-        }) {}
+          if (words.empty()) return member.reset();
+          member = value_of<T>(words);
+        }),
+        value([&member] { return std::any(*member); }),
+        assign([&member](const std::any& other) { member = std::any_cast<const T&>(other); }) {}
+
+  // An option of the model's shape. Checkpoints hold its `field`, from format `since` on; for
+  // earlier ones the field's default stands.
+  template <class T>
+  OptionInfo(std::string_view option, Option<T>& member, ValueType kind, std::string_view text,
+             T ModelConfig::*field, int since)
+      : OptionInfo(option, member, kind, text) {
+    first_format = since;
+    to_model = [&member, field](ModelConfig& model) { model.*field = *member; };
+    from_model = [&member, field](const ModelConfig& model) { member = model.*field; };
+  }
 
   std::string_view name;
   ValueType type;
@@ -103,9 +119,14 @@ struct OptionInfo {
   std::function<bool()> given;
   std::function<Words()> get;             // The value or the default, if there is either.
   std::function<void(const Words&)> set;  // To checked words; to the default if there are none.
+  std::function<std::any()> value;        // which it must have
+  std::function<void(const std::any&)> assign;  // that of an option of the same name
+  int first_format = 0;                         // 0 unless it is of the model's shape
+  std::function<void(ModelConfig&)> to_model;
+  std::function<void(const ModelConfig&)> from_model;
 
   // The words in their plainest spelling. Throws InputError if they are no value of this option.
-  Words checked(Words words) const;
+  Words checked(Words words, std::string_view shown_name = {}) const;
 };
 
 // It refers to the members that it binds.
@@ -113,6 +134,7 @@ class OptionTable {
  public:
   OptionTable() = default;
   explicit OptionTable(DeviceConfig& config);
+  explicit OptionTable(JobConfig& config);
   explicit OptionTable(TrainConfig& config);
   explicit OptionTable(PlanConfig& config);
   explicit OptionTable(DecodeConfig& config);
@@ -125,10 +147,14 @@ class OptionTable {
   // Checks and sets the values that have a row here. An option also displaces its alternatives, as
   // --train-tsv does --train-source.
   void set(const OptionValues& values) const;
+  // The same with what another table was given, unchecked.
+  void set(const OptionTable& other) const;
+  void check() const;  // what was given
   OptionValues given() const;
   OptionValues kept() const;  // What a checkpoint holds, with defaults and absolute paths.
 
  private:
+  void displace_alternatives(const std::function<bool(std::string_view)>& is_given) const;
   void add_search(SearchConfig& config);
   void add_job(JobConfig& config);
 
@@ -138,15 +164,31 @@ class OptionTable {
 OptionValues given_values(auto config) { return OptionTable(config).given(); }
 OptionValues kept_values(auto config) { return OptionTable(config).kept(); }
 
-// Checks what was given in one config, and lays it over another, which may be of another type.
+// For a config that a program has filled in. Throws InputError as the command line would.
 template <class Config>
-Config overlay(Config base, const OptionValues& values) {
-  OptionTable(base).set(values);
-  return base;
+Config checked(Config config) {
+  OptionTable(config).check();
+  return config;
 }
+
+// Lays what was given in each layer over the defaults, in order. A layer may be another kind of
+// config.
 template <class Config>
-Config overlay(Config base, const std::derived_from<DeviceConfig> auto& top) {
-  return overlay(std::move(base), given_values(top));
+Config resolve(auto... layers) {
+  Config config;
+  const OptionTable table(config);
+  (table.set(OptionTable(layers)), ...);
+  return config;
 }
+
+template <class Config>
+Config config_from(const OptionValues& values) {
+  Config config;
+  OptionTable(config).set(values);
+  return config;
+}
+
+// The options that ask for a model of this shape.
+TrainConfig config_for(const ModelConfig& model);
 
 }  // namespace nmt

@@ -1,5 +1,4 @@
 // The row of every member of nmt/config.h.
-#include "nmt/model/config.h"
 #include "nmt/options/option_table.h"
 #include "nmt/text/training_data.h"
 
@@ -83,20 +82,25 @@ void OptionTable::add_job(JobConfig& c) {
   // A checkpoint's config.json fixes the model's shape, however its options spelt it.
   add(Section::kModel, {
     {"num-layers", c.num_layers, kLayers, "Recurrent layers in the encoder and in the decoder"},
-    {"encoder-layers", c.encoder_layers, kLayers, "In the encoder (default: --num-layers)"},
-    {"decoder-layers", c.decoder_layers, kLayers, "In the decoder (default: --num-layers)"},
-    {"hidden-size", c.hidden_size, kWidth, "Units in each recurrent layer"},
-    {"embedding-size", c.embedding_size, kWidth,
-     "Width of the embeddings (default: --hidden-size)"},
-    {"cell", c.cell, kChoiceOf<CellKind>, "Of every recurrent layer"},
+    {"encoder-layers", c.encoder_layers, kLayers, "In the encoder (default: --num-layers)",
+     &ModelConfig::encoder_layers, 1},
+    {"decoder-layers", c.decoder_layers, kLayers, "In the decoder (default: --num-layers)",
+     &ModelConfig::decoder_layers, 1},
+    {"hidden-size", c.hidden_size, kWidth, "Units in each recurrent layer",
+     &ModelConfig::hidden_size, 1},
+    {"embedding-size", c.embedding_size, kWidth, "Width of the embeddings (default: --hidden-size)",
+     &ModelConfig::embedding_size, 1},
+    {"cell", c.cell, kChoiceOf<CellKind>, "Of every recurrent layer", &ModelConfig::cell, 2},
     {"encoder", c.encoder, kChoiceOf<EncoderKind>,
-     "Which layers also run in reverse: the first, none, or all"},
-    {"decoder", c.decoder, kChoiceOf<DecoderKind>,
-     "Where the context goes: to the layers above the first, or to the first at the next step"},
-    {"residual", c.residual, kSwitch, "Add each layer's input to its output, from the third on"},
-    {"attention", c.attention, kChoiceOf<AttentionKind>, "How the decoder scores source positions"},
+     "Which layers also run in reverse: the first, none, or all", &ModelConfig::encoder, 2},
+    {"decoder", c.decoder, kChoiceOf<DecoderKind>, "Where the context goes: to the layers above "
+     "the first, or to the first at the next step", &ModelConfig::decoder, 2},
+    {"residual", c.residual, kSwitch, "Add each layer's input to its output, from the third on",
+     &ModelConfig::residual, 2},
+    {"attention", c.attention, kChoiceOf<AttentionKind>, "How the decoder scores source positions",
+     &ModelConfig::attention, 1},
     {"tie-embeddings", c.tie_embeddings, kChoiceOf<Tying>, "Which embeddings are also the softmax "
-     "weight (default: all if the vocabulary can be joint, else target)"},
+     "weight (default: all if the vocabulary can be joint, else target)", &ModelConfig::tying, 1},
     {"dropout", c.dropout, number(0, 0.99), "The share of units dropped", kDefines},
     {"word-dropout", c.word_dropout, number(0, 0.99),
      "The share of input tokens that training replaces by <unk>", kDefines},
@@ -253,8 +257,9 @@ OptionTable::OptionTable(TrainConfig& c) : OptionTable(static_cast<DeviceConfig&
   });
 }
 
-OptionTable::OptionTable(PlanConfig& c) : OptionTable(static_cast<DeviceConfig&>(c)) {
-  add_job(c);
+OptionTable::OptionTable(JobConfig& c) : OptionTable(static_cast<DeviceConfig&>(c)) { add_job(c); }
+
+OptionTable::OptionTable(PlanConfig& c) : OptionTable(static_cast<JobConfig&>(c)) {
   add(Section::kWorkload, {
     {"vocab-size", c.vocab_size, kVocabulary, "Tokens a side, specials included"},
     {"source-length", c.source_length, kLength, "Tokens in each source, </s> included"},

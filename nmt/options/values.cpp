@@ -97,11 +97,13 @@ Words checked_words(const ValueType& type, Words words) {
 
 }  // namespace
 
-Words OptionInfo::checked(Words words) const {
+Words OptionInfo::checked(Words words, std::string_view shown_name) const {
   try {
     return checked_words(type, std::move(words));
   } catch (const InputError& error) {
-    throw InputError("--{} {}", name, error.what());
+    throw InputError("{} {}",
+                     shown_name.empty() ? fmt::format("--{}", name) : std::string(shown_name),
+                     error.what());
   }
 }
 

@@ -7,17 +7,17 @@
 
 namespace nmt {
 
-PlanResult plan(const PlanConfig& config, Logger logger) {
-  const PlanConfig checked = overlay(PlanConfig(), config);
-  return CallThread(checked.stall_timeout->count(), std::move(logger)).call([checked] {
-    if (checked.trace) check_trace_path(*checked.trace);
-    Workload workload = synthetic_workload(checked);
-    workload.cluster = described_cluster(checked);
+PlanResult plan(const PlanConfig& given, Logger logger) {
+  const PlanConfig config = checked(given);
+  return CallThread(config.stall_timeout->count(), std::move(logger)).call([config] {
+    if (config.trace) check_trace_path(*config.trace);
+    Workload workload = synthetic_workload(config);
+    workload.cluster = described_cluster(config);
     const std::vector<DeviceSpec> devices =
-        checked.hardware ? described_hardware(checked)
-                         : calibrated(with_cudnn(ready_devices(checked), *checked.lstm_kernel));
-    const Placement placement = place(workload, devices, plan_request(checked));
-    if (checked.trace) write_predicted_trace(placement, *checked.trace);
+        config.hardware ? described_hardware(config)
+                        : calibrated(with_cudnn(ready_devices(config), *config.lstm_kernel));
+    const Placement placement = place(workload, devices, plan_request(config));
+    if (config.trace) write_predicted_trace(placement, *config.trace);
     return plan_result(placement);
   });
 }

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "nmt/engine/devices.h"
+#include "nmt/options/option_table.h"
 #include "placement/all_reduce.h"
 #include "placement/hardware.h"
 #include "src/base/errors.h"
@@ -42,26 +43,24 @@ std::optional<TsvColumns> tsv_columns(const TrainConfig& config) {
 
 }  // namespace
 
-ModelConfig model_config(const JobConfig& config, int source_vocabulary, int target_vocabulary,
+ModelConfig model_config(JobConfig config, int source_vocabulary, int target_vocabulary,
                          bool joint) {
-  const Tying tying = config.tie_embeddings.value_or(joint ? Tying::kAll : Tying::kTarget);
-  if (tying == Tying::kAll && !joint) {
+  config.embedding_size = config.embedding_size.value_or(*config.hidden_size);
+  config.encoder_layers = config.encoder_layers.value_or(*config.num_layers);
+  config.decoder_layers = config.decoder_layers.value_or(*config.num_layers);
+  config.tie_embeddings = config.tie_embeddings.value_or(joint ? Tying::kAll : Tying::kTarget);
+  if (*config.tie_embeddings == Tying::kAll && !joint) {
     throw InputError(
         "--tie-embeddings all needs one vocabulary for both sides, but they differ; give the same "
         "file for both, or use --tie-embeddings target");
   }
   ModelConfig model{.source_vocab_size = source_vocabulary,
                     .target_vocab_size = target_vocabulary,
-                    .embedding_size = config.embedding_size.value_or(*config.hidden_size),
-                    .hidden_size = *config.hidden_size,
-                    .encoder_layers = config.encoder_layers.value_or(*config.num_layers),
-                    .decoder_layers = config.decoder_layers.value_or(*config.num_layers),
-                    .attention = *config.attention,
-                    .tying = tying,
-                    .cell = *config.cell,
-                    .encoder = *config.encoder,
-                    .decoder = *config.decoder,
                     .frozen = config.freeze.value_or(std::vector<std::string>())};
+  const OptionTable table(config);
+  for (const OptionInfo& row : table.rows()) {
+    if (row.to_model) row.to_model(model);
+  }
   // A choice that changes nothing gives way to the default, so that a model has one description.
   if (model.reverse_layers() == 1) model.encoder = EncoderKind::kGnmt;
   model.residual = *config.residual || std::max(model.encoder_layers, model.decoder_layers) <= 2;

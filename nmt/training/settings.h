@@ -8,7 +8,7 @@
 namespace nmt {
 
 // `joint`: whether an id means the same on both sides.
-ModelConfig model_config(const JobConfig& config, int source_vocabulary, int target_vocabulary,
+ModelConfig model_config(JobConfig config, int source_vocabulary, int target_vocabulary,
                          bool joint = true);
 BatchSize batch_size(const JobConfig& config);
 void check_training_precision(const JobConfig& config);

@@ -88,7 +88,7 @@ TrainConfig continued_config(const TrainConfig& given, const Checkpoint& checkpo
   if (saved.context_turns && *saved.max_input_length == data_options(saved).source_limit())
     saved.max_input_length.reset();
   TrainConfig config =
-      overlay(overlay(config_for(model.config, model.tokenizer.settings()), saved), given);
+      resolve<TrainConfig>(config_for(model.config, model.tokenizer.settings()), saved, given);
 
   // Spelling out the size that the vocabulary was given by default changes nothing.
   if (!saved.vocab_size && config.vocab_size) {
@@ -145,7 +145,8 @@ bool is_earlier_stage(const TrainConfig& given, const Progress& progress) {
   return std::ranges::any_of(progress.pinned, [&](int64_t step) {
     try {
       const TrainConfig then = read_state(checkpoint_folder(*given.output_dir, step)).config;
-      return compare(kept_values(then), kept_values(overlay(then, given)), kSteers).empty();
+      return compare(kept_values(then), kept_values(resolve<TrainConfig>(then, given)), kSteers)
+          .empty();
     } catch (const InputError&) {
       return false;  // The user has removed it.
     }
@@ -158,7 +159,8 @@ TrainConfig inherited_config(const TrainConfig& given, const ModelInfo& model) {
   decoding.seed.reset();
   if (given.train_dialogues || decoding.context_turns) decoding.max_input_length.reset();
   if (!given.train_dialogues) decoding.context_turns.reset();
-  return overlay(overlay(config_for(model.config, model.tokenizer.settings()), decoding), given);
+  return resolve<TrainConfig>(config_for(model.config, model.tokenizer.settings()), decoding,
+                              given);
 }
 
 void check_reserved_tokens(const TrainConfig& config, const Tokenizer& inherited) {
@@ -238,7 +240,7 @@ void StartingPoint::choose_bleu_tokenizer(std::span<const std::string> reference
 RunState StartingPoint::state(const TrainingData& data) const {
   const bool validates = !data.validation.pairs.empty();
   RunState state{.progress = {.validation_due = initial_ && validates},
-                 .config = overlay(TrainConfig(), kept_values(config_)),
+                 .config = config_from<TrainConfig>(kept_values(config_)),
                  .corpus = data.corpus.fingerprint(),
                  .validation = validation_fingerprint(data.validation, config_)};
   if (!checkpoint_) {

@@ -57,7 +57,7 @@ Run load_run(StartingPoint& start, bool dry_run) {
                                 : model_config(config, tokenizer.size(Side::kSource),
                                                tokenizer.size(Side::kTarget), tokenizer.is_joint()),
                   .tokenizer = tokenizer,
-                  .decoding = overlay(DecodeConfig(), state.config)};
+                  .decoding = resolve<DecodeConfig>(state.config)};
   // A model that is trained further still knows the lengths that it saw before.
   if (!saved || saved->info().longest_source > 0)
     model.longest_source =
@@ -170,7 +170,7 @@ TrainResult lead(const TrainConfig& given, const ProcessGroup& group,
 }  // namespace
 
 Trainer::Trainer(const TrainConfig& config, Logger logger)
-    : config_(overlay(TrainConfig(), config)),
+    : config_(checked(config)),
       thread_(std::make_shared<CallThread>(config_.stall_timeout->count(), std::move(logger))) {
   // Reading the data may take long.
   check_device_list(*config_.devices);

@@ -17,7 +17,7 @@ void check_arguments(const std::vector<std::string>& arguments) {
   options.add(Section::kGeneral, {{"config", files, kFiles, ""}});
   const auto parse = [&] { return Parser{"command", options, options}.parse(arguments), true; };
   if (!unless_refused(parse)) return;
-  require(given_values(overlay(Config(), config)) == given_values(config),
+  require(given_values(resolve<Config>(config)) == given_values(config),
           "checked values pass their check unchanged");
   if constexpr (std::is_same_v<Config, TrainConfig>) {
     step_settings(config);

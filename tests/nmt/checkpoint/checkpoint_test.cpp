@@ -134,7 +134,7 @@ TEST_F(RunFolderTest, ACheckpointHoldsAllThatWasSaved) {
   const RunState state{
       .progress = {12, {3, 4}, 0.1 + 0.2, 77, 1, {{512, 19}}, true, {{8, 1.0 / 3}}, 2, {3, 8}},
       .config =
-          overlay(TrainConfig(), {{"train-source", {"/a \"b\"\n", "/c"}}, {"dropout", {"0.25"}}}),
+          config_from<TrainConfig>({{"train-source", {"/a \"b\"\n", "/c"}}, {"dropout", {"0.25"}}}),
       .corpus = "corpus",
       .validation = "validation",
       .origin = Origin{"/gr\xfcn", 7}};
@@ -215,7 +215,7 @@ TEST_F(RunFolderTest, RandomDamageIsRefusedOrHarmless) {
 
 TEST_F(RunFolderTest, ANewerFormatIsNotTakenForDamage) {
   save(1);
-  edit(save(2) / "config.json", "\"format_version\": 1", "\"format_version\": 3");
+  edit(save(2) / "config.json", "\"format_version\": 2", "\"format_version\": 3");
   EXPECT_THAT(error_of([&] { newest_checkpoint(run.path()); }), HasSubstr("a later nmt_train"));
 }
 

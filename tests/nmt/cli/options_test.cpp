@@ -76,7 +76,7 @@ TEST(CommandLine, ReadsEveryKindOfValue) {
       "--hidden_size=32 --train-steps 5 --train_steps 1e3 --train-source a_1 b --replace-unk "
       "--train-source c --gpu_allow_growth false --memory-limit 6GiB,1.5GB --time-limit 1.5h "
       "--save-every 30m --valid-every 7 --attention general --output-dir=my_run --precision fp32");
-  for (const TrainConfig& config : {parsed, overlay(TrainConfig(), parsed)}) {
+  for (const TrainConfig& config : {parsed, resolve<TrainConfig>(parsed)}) {
     EXPECT_EQ(*config.hidden_size, 32);
     EXPECT_EQ(*config.train_source, (Paths{"a_1", "b", "c"}));
     EXPECT_EQ(*config.output_dir, "my_run");

@@ -33,7 +33,7 @@ std::string refusal_of(const std::string& options) {
   for (size_t i = 0; i < words.size(); i += 2)
     values[std::string(words[i].substr(2))] = {std::string(words.at(i + 1))};
   try {
-    plan(overlay(PlanConfig(), values));
+    plan(config_from<PlanConfig>(values));
   } catch (const OutOfMemory& error) {
     return error.what();
   }
