@@ -64,7 +64,7 @@ Tensor AttentionLayer::backward(const std::vector<Tensor>& d_contexts) {
                                  .d_score_weight = d_score_weight,
                                  .d_key = d_key_,
                                  .d_memory = d_memory_,
-                                 .accumulate = program_.accumulates(d_key_)});
+                                 .accumulate = program_.mark_written(d_key_)});
   if (!weights_.query) return d_query;
   const Tensor d_state = project_backward(program_, weights_.query, d_query);
   add_bias_gradient(program_, weights_.score, d_score_weight);

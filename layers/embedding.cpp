@@ -129,7 +129,7 @@ void EmbeddingLayer::add_shard_gradient(const EmbeddingWeights::Shard& shard,
                                         const std::vector<int32_t>& rows, const Tensor& d_rows) {
   const Tensor& gradient = shard.table.gradient;
   Device& device = gradient.device();
-  if (program_.accumulates(gradient)) {
+  if (program_.mark_written(gradient)) {
     return program_.add(AddToRows{
         .out = gradient, .in = d_rows, .rows = upload_padded(device, rows, d_rows.rows, kPadding)});
   }

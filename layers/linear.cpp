@@ -21,7 +21,7 @@ Tensor project_backward(Program& program, const Parameter& weight, const Tensor&
   program.add(Matmul{.out = out,
                      .left = d_out,
                      .right = weight.value,
-                     .accumulate = d_in && program.accumulates(d_in)});
+                     .accumulate = d_in && program.mark_written(d_in)});
   return out;
 }
 
@@ -32,18 +32,18 @@ void add_weight_gradient(Program& program, const Parameter& weight, const Tensor
                                  .left = d_out,
                                  .right = in,
                                  .transpose_left = true,
-                                 .accumulate = program.accumulates(weight.gradient)});
+                                 .accumulate = program.mark_written(weight.gradient)});
 }
 
 void add_bias_gradient(Program& program, const Parameter& bias, const Tensor& d_out) {
   if (!bias.gradient) return;
   add_deferrable(program, ColumnSums{.out = bias.gradient,
                                      .in = d_out,
-                                     .accumulate = program.accumulates(bias.gradient)});
+                                     .accumulate = program.mark_written(bias.gradient)});
 }
 
 void add_term(Program& program, const Tensor& sum, const Tensor& term) {
-  if (!program.accumulates(sum)) return program.add(Copy{.out = sum, .in = term});
+  if (!program.mark_written(sum)) return program.add(Copy{.out = sum, .in = term});
   program.add(Add{sum, sum, program.on(sum.device(), term)});
 }
 

@@ -14,7 +14,7 @@ class LibraryRecurrence final : public Recurrence {
         weights_(weights.shards.front()),
         device_(input.device()),
         shape_{sequences.steps(), sequences.batch(), input.cols, weights.units()},
-        room_(device_.spec().lstm_library->room(shape_)),
+        room_(device_.spec().lstm_library->sizes(shape_)),
         input_(input),
         output_(output),
         hidden_(!weights.reverse && output.contiguous() ? output : program.temporary_like(output)),
@@ -37,7 +37,7 @@ class LibraryRecurrence final : public Recurrence {
   }
 
   void backward(int, const Tensor& d_hidden, const Tensor& d_input) override {
-    const bool accumulate = program_.accumulates(d_input);
+    const bool accumulate = program_.mark_written(d_input);
     const Tensor term = accumulate ? program_.temporary_like(d_input) : d_input;
     LibraryLstm data = pass(LibraryLstm::Pass::kBackwardData, weights_.for_library.value,
                             mirror_ ? program_.temporary_like(term) : term);
@@ -72,7 +72,7 @@ class LibraryRecurrence final : public Recurrence {
     if (!weights_.for_library.gradient) return;
     bool accumulate = false;
     for (const Parameter& parameter : {weights_.weight_ih, weights_.weight_hh, weights_.bias})
-      accumulate = program_.accumulates(parameter.gradient);
+      accumulate = program_.mark_written(parameter.gradient);
     const auto& [value, gradient] = weights_.for_library;
     const bool direct = value.type == gradient.type;
     const Tensor sum = direct ? gradient : program_.temporary_like(value);
@@ -96,7 +96,7 @@ class LibraryRecurrence final : public Recurrence {
   const RecurrentShard& weights_;
   Device& device_;
   LstmShape shape_;
-  LstmRoom room_;
+  LstmSizes room_;
   Tensor input_;  // after the forward pass, as the library saw it
   Tensor output_;
   Tensor hidden_, reserve_;  // as the library wrote them

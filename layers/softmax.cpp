@@ -242,14 +242,14 @@ void SoftmaxLayer::backward(const std::vector<View>& block, const Tensor& statis
     program_.add(fused ? Operation(CrossEntropy{gradient, statistics}) : gradient);
     // None of this may be put off, since the next block needs the room.
     if (bias.gradient)
-      program_.add(ColumnSums{bias.gradient, view.logits, program_.accumulates(bias.gradient)});
+      program_.add(ColumnSums{bias.gradient, view.logits, program_.mark_written(bias.gradient)});
     program_.add(Matmul{.out = view.d_tokens, .left = view.logits, .right = weight.value});
     if (!weight.gradient) continue;
     program_.add(Matmul{.out = weight.gradient,
                         .left = view.logits,
                         .right = view.tokens,
                         .transpose_left = true,
-                        .accumulate = program_.accumulates(weight.gradient)});
+                        .accumulate = program_.mark_written(weight.gradient)});
   }
 }
 

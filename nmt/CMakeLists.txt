@@ -1,10 +1,22 @@
-add_subdirectory(text)
+file(GLOB sources CONFIGURE_DEPENDS io/*.cpp text/*.cpp data/*.cpp)
+add_library(nmt_text ${sources})
+target_include_directories(nmt_text SYSTEM PRIVATE ${PROTOZERO})
+target_link_libraries(nmt_text
+  PUBLIC nmt_base ZLIB::ZLIB
+  PRIVATE BZip2::BZip2 LibLZMA::LibLZMA pugixml::pugixml
+          ${SENTENCEPIECE_TRAIN} ${SENTENCEPIECE} ${UTF8PROC} ${ZSTD})
+# From 0.2.2, SentencePiece returns Abseil's Status.
+find_package(absl QUIET CONFIG)
+if(absl_FOUND)
+  target_link_libraries(nmt_text PRIVATE absl::status)
+endif()
+
 add_subdirectory(metrics)
 add_subdirectory(model)
 
 # The library but for the CUDA back end, which tests replace.
 file(GLOB sources CONFIGURE_DEPENDS checkpoint/*.cpp decoding/*.cpp distributed/*.cpp engine/*.cpp
-     options/*.cpp planning/*.cpp training/*.cpp)
+     config/*.cpp planning/*.cpp training/*.cpp)
 add_library(nmt_library ${sources})
 target_include_directories(nmt_library SYSTEM PRIVATE ${PROTOZERO})
 target_link_libraries(nmt_library

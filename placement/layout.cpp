@@ -17,41 +17,41 @@ AllReduce all_reduce_of(const Problem& problem, const Layout& layout) {
 
 int shards_of(const Load& layer, Shape shape) { return layer.units > 0 ? shape.layer_shards : 1; }
 
-Burden burden_of(const Problem& problem, Shape shape, const auto& amount, const auto& capacity) {
-  Burden burden{.vocabulary = amount(problem.vocabulary),
+Demand demand_of(const Problem& problem, Shape shape, const auto& amount, const auto& capacity) {
+  Demand demand{.vocabulary = amount(problem.vocabulary),
                 .capacities = std::vector<double>(shape.group_size, INFINITY)};
   for (const Load& layer : problem.layers) {
     const int shards = shards_of(layer, shape);
-    burden.layers.push_back({amount(layer) / shards, shards});
+    demand.layers.push_back({amount(layer) / shards, shards});
   }
   for (int i = 0; i < shape.replicas * shape.group_size; ++i) {  // The weakest replica decides.
-    double& least = burden.capacities[i % shape.group_size];
+    double& least = demand.capacities[i % shape.group_size];
     least = std::min(least, capacity(problem.devices[i]));
   }
-  return burden;
+  return demand;
 }
 
-Burden time_burden(const Problem& problem, Shape shape) {
-  return burden_of(
+Demand time_demand(const Problem& problem, Shape shape) {
+  return demand_of(
       problem, shape, [](const Load& load) { return load.seconds; },
       [](const DeviceSpec& device) { return device.speeds.flops; });
 }
 
 // What the layout's shards even out.
-Burden sizing_burden(const Problem& problem, const Layout& layout) {
-  if (layout.sizing == ShardSizing::kMemory) return memory_burden(problem, layout);
-  if (layout.sizing == ShardSizing::kTime) return time_burden(problem, layout.shape);
-  return {.layers = std::vector<Burden::Layer>(problem.layers.size()),
+Demand sizing_demand(const Problem& problem, const Layout& layout) {
+  if (layout.sizing == ShardSizing::kMemory) return memory_demand(problem, layout);
+  if (layout.sizing == ShardSizing::kTime) return time_demand(problem, layout.shape);
+  return {.layers = std::vector<Demand::Layer>(problem.layers.size()),
           .vocabulary = 1,
           .capacities = std::vector<double>(layout.shape.group_size, 1)};
 }
 
 // With each shard's rows as the plan cuts them.
-std::vector<double> borne(const Problem& problem, const Burden& burden, const Layout& layout,
+std::vector<double> borne(const Problem& problem, const Demand& demand, const Layout& layout,
                           const Plan& plan) {
-  std::vector<double> sums = burden.by_device(layout.layer_devices);
+  std::vector<double> sums = demand.by_device(layout.layer_devices);
   for (const auto& [device, source, target] : plan.shards) {
-    sums[device] += burden.vocabulary *
+    sums[device] += demand.vocabulary *
                     std::min(static_cast<double>(source.size()) / problem.source_vocabulary,
                              static_cast<double>(target.size()) / problem.target_vocabulary);
   }
@@ -74,12 +74,12 @@ std::vector<Range> cut(int64_t rows, const std::vector<double>& shares) {
   return ranges;
 }
 
-// Neighbouring layers stay together on the first `devices`, in runs of about equal burden.
-std::vector<int> in_runs(const Burden& burden, int devices) {
-  const double total = burden.of_layers();
+// Neighbouring layers stay together on the first `devices`, in runs of about equal demand.
+std::vector<int> in_runs(const Demand& demand, int devices) {
+  const double total = demand.of_layers();
   std::vector<int> assignment;
   double before = 0;
-  for (const Burden::Layer layer : burden.layers) {
+  for (const Demand::Layer layer : demand.layers) {
     assignment.push_back(
         std::min(devices - 1, static_cast<int>((before + layer.each / 2) / total * devices)));
     before += layer.whole();
@@ -89,11 +89,11 @@ std::vector<int> in_runs(const Burden& burden, int devices) {
 
 // Each layer in turn goes to the device that it leaves the least loaded. This deals the layers
 // round, so that each device works in the encoder and in the decoder.
-std::vector<int> dealt(const Burden& burden, int devices) {
+std::vector<int> dealt(const Demand& demand, int devices) {
   std::vector<int> assignment;
-  std::vector<double> sums(burden.capacities.size());
-  for (const Burden::Layer layer : burden.layers) {
-    const auto level = [&](int d) { return burden.level_with(layer, sums, d); };
+  std::vector<double> sums(demand.capacities.size());
+  for (const Demand::Layer layer : demand.layers) {
+    const auto level = [&](int d) { return demand.level_with(layer, sums, d); };
     int best = 0;
     for (int d = 1; d < devices; ++d) best = level(d) < level(best) ? d : best;
     layer.add_to(sums, best);
@@ -102,19 +102,19 @@ std::vector<int> dealt(const Burden& burden, int devices) {
   return assignment;
 }
 
-// The `count` least loaded devices; without a count, all that pouring reaches.
-std::vector<int> choose_shard_devices(const Burden& burden, Layout layout, int count) {
+// The `count` least loaded devices; without a count, all that water_fill reaches.
+std::vector<int> choose_shard_devices(const Demand& demand, Layout layout, int count) {
   std::vector<int>& devices = layout.shard_devices;
   devices.resize(layout.shape.group_size);
   std::iota(devices.begin(), devices.end(), 0);
   if (count == 0) {
-    const std::vector<double> shares = pour(burden, layout.layer_devices, devices);
+    const std::vector<double> shares = water_fill(demand, layout.layer_devices, devices);
     count = static_cast<int>(
         std::count_if(shares.begin(), shares.end(), [](double s) { return s > 0; }));
   }
-  const std::vector<double> base = burden.by_device(layout.layer_devices);
+  const std::vector<double> base = demand.by_device(layout.layer_devices);
   std::stable_sort(devices.begin(), devices.end(), [&](int a, int b) {
-    return base[a] / burden.capacities[a] < base[b] / burden.capacities[b];
+    return base[a] / demand.capacities[a] < base[b] / demand.capacities[b];
   });
   devices.resize(std::max(count, 1));
   std::sort(devices.begin(), devices.end());
@@ -136,7 +136,7 @@ std::vector<int> counts_near(int count, int most) {
 // That spares the dry runs of very large ones.
 int fewest_micro_batches(const Problem& problem, Layout layout) {
   const int most = most_micro_batches(problem, layout.shape);
-  while (layout.micro_batches < most && fullness_bound(memory_burden(problem, layout)) > 1)
+  while (layout.micro_batches < most && fullness_bound(memory_demand(problem, layout)) > 1)
     layout.micro_batches *= 2;
   return std::min(layout.micro_batches, most);
 }
@@ -239,9 +239,9 @@ int most_micro_batches(const Problem& problem, Shape shape) {
   return static_cast<int>(std::min<int64_t>(share, kMostMicroBatches));
 }
 
-Burden state_burden(const Problem& problem, const Layout& layout) {
+Demand state_demand(const Problem& problem, const Layout& layout) {
   const AllReduce all_reduce = all_reduce_of(problem, layout);
-  return burden_of(
+  return demand_of(
       problem, layout.shape,
       [&](const Load& load) {
         return std::floor(problem.state_bytes(load, layout.shape.replicas));
@@ -251,34 +251,34 @@ Burden state_burden(const Problem& problem, const Layout& layout) {
       });
 }
 
-Burden memory_burden(const Problem& problem, const Layout& layout) {
+Demand memory_demand(const Problem& problem, const Layout& layout) {
   const int64_t share =
       divide_up(problem.sentences, layout.shape.replicas * problem.cluster.processes);
   const int in_flight = micro_batches_in_flight(layout.shape.group_size, layout.overlap);
   const int64_t sentences = std::min(share, in_flight * divide_up(share, layout.micro_batches));
-  Burden burden = state_burden(problem, layout);
+  Demand demand = state_demand(problem, layout);
   constexpr double kInEveryShard = 0.25;  // of a layer's activations: its input and output
-  for (size_t i = 0; i < burden.layers.size(); ++i) {
-    auto& [each, shards] = burden.layers[i];
+  for (size_t i = 0; i < demand.layers.size(); ++i) {
+    auto& [each, shards] = demand.layers[i];
     each += static_cast<double>(sentences * problem.layers[i].activation_bytes) *
             (kInEveryShard + (1 - kInEveryShard) / shards);
   }
-  burden.others.assign(layout.other_bytes.begin(), layout.other_bytes.end());
-  return burden;
+  demand.others.assign(layout.other_bytes.begin(), layout.other_bytes.end());
+  return demand;
 }
 
 double state_fullness(const Problem& problem, const Layout& layout, const Plan& plan) {
-  const Burden burden = state_burden(problem, layout);
-  std::vector<double> shares = borne(problem, burden, layout, plan);
-  std::ranges::transform(shares, burden.capacities, shares.begin(), std::divides());
+  const Demand demand = state_demand(problem, layout);
+  std::vector<double> shares = borne(problem, demand, layout, plan);
+  std::ranges::transform(shares, demand.capacities, shares.begin(), std::divides());
   return std::ranges::max(shares);
 }
 
 Layout packed(const Problem& problem, Layout layout, const LayoutOptions& fixed) {
-  Burden burden = memory_burden(problem, layout);
+  Demand demand = memory_demand(problem, layout);
   const int rows = std::min(problem.source_vocabulary, problem.target_vocabulary);
   const bool few_rows = fixed.vocab_shards == 0 && rows < layout.shape.group_size;
-  Packing packing = pack(burden, few_rows ? rows : fixed.vocab_shards);
+  Packing packing = pack(demand, few_rows ? rows : fixed.vocab_shards);
   layout.layer_devices = std::move(packing.layer_devices);
   layout.shard_devices = std::move(packing.shard_devices);
   layout.sizing = ShardSizing::kMemory;
@@ -289,7 +289,7 @@ Layout corrected(const Problem& problem, Layout layout, const Plan& plan,
                  const std::vector<int64_t>& peaks) {
   layout.sizing = ShardSizing::kMemory;
   layout.other_bytes.clear();
-  const std::vector<double> expected = borne(problem, memory_burden(problem, layout), layout, plan);
+  const std::vector<double> expected = borne(problem, memory_demand(problem, layout), layout, plan);
   layout.other_bytes.assign(plan.group_size, INT64_MIN);
   for (size_t i = 0; i < peaks.size(); ++i) {
     int64_t& other = layout.other_bytes[i % plan.group_size];
@@ -320,7 +320,7 @@ std::optional<Plan> to_plan(const Problem& problem, const Layout& layout) {
     return std::nullopt;
   }
   const std::vector<double> shares =
-      pour(sizing_burden(problem, layout), layout.layer_devices, layout.shard_devices);
+      water_fill(sizing_demand(problem, layout), layout.layer_devices, layout.shard_devices);
   const std::vector<Range> source = cut(problem.source_vocabulary, shares);
   const std::vector<Range> target = cut(problem.target_vocabulary, shares);
   for (size_t k = 0; k < shares.size(); ++k) {
@@ -332,7 +332,7 @@ std::optional<Plan> to_plan(const Problem& problem, const Layout& layout) {
 std::vector<Layout> starting_layouts(const Problem& problem, Shape shape,
                                      const LayoutOptions& fixed) {
   const int group = shape.group_size;
-  const Burden time = time_burden(problem, shape);
+  const Demand time = time_demand(problem, shape);
   std::vector<Layout> layouts;
   const auto with_counts = [&](int micro_batches, int time_chunks) {
     return Layout{
@@ -351,7 +351,7 @@ std::vector<Layout> starting_layouts(const Problem& problem, Shape shape,
     layout.layer_devices = std::move(assignment);
     layout.sizing = sizing;
     layout.shard_devices =
-        choose_shard_devices(sizing_burden(problem, layout), layout, fixed.vocab_shards);
+        choose_shard_devices(sizing_demand(problem, layout), layout, fixed.vocab_shards);
     if (sizing == ShardSizing::kRows) {  // Even shards may lie on any device.
       layout.shard_devices =
           choose_shard_devices(time, layout, static_cast<int>(layout.shard_devices.size()));

@@ -21,7 +21,7 @@ struct Layout {
   int time_chunks = 1;
   bool overlap = true;
   bool without_nccl = false;         // to have the memory that it would take
-  std::vector<int64_t> other_bytes;  // by device: what a dry run found beyond memory_burden
+  std::vector<int64_t> other_bytes;  // by device: what a dry run found beyond memory_demand
 
   auto operator<=>(const Layout&) const = default;
 };
@@ -39,13 +39,13 @@ std::optional<Plan> to_plan(const Problem& problem, const Layout& layout);
 
 // In bytes: the parameters with their gradients and optimiser state, which no dry run is below;
 // and those with an estimate of the activations. Neither looks at the layout's places.
-Burden state_burden(const Problem& problem, const Layout& layout);
-Burden memory_burden(const Problem& problem, const Layout& layout);
+Demand state_demand(const Problem& problem, const Layout& layout);
+Demand memory_demand(const Problem& problem, const Layout& layout);
 
-// The largest share of a device's limit that the plan's state_burden takes.
+// The largest share of a device's limit that the plan's state_demand takes.
 double state_fullness(const Problem& problem, const Layout& layout, const Plan& plan);
 
-// The layout with the places that pack its memory_burden best.
+// The layout with the places that pack its memory_demand best.
 Layout packed(const Problem& problem, Layout layout, const LayoutOptions& fixed);
 
 // The layout with its shards sized to even out the peaks that a dry run of it found.

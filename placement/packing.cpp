@@ -22,14 +22,14 @@ std::vector<int> sorted_by(size_t count, const auto& key) {
 // Places the largest layers first, each on the emptiest device first.
 class Packer {
  public:
-  Packer(const Burden& burden, int shards)
-      : burden_(burden),
-        shards_(shards > 0 ? shards : burden.capacities.size()),
-        bound_(fullness_bound(burden)),
-        order_(sorted_by(burden.layers.size(), [&](int i) { return -burden.layers[i].each; })),
-        divided_(std::ranges::max(burden.layers, {}, &Burden::Layer::shards).shards > 1),
-        loads_(burden.capacities.size()),
-        layer_devices_(burden.layers.size()) {}
+  Packer(const Demand& demand, int shards)
+      : demand_(demand),
+        shards_(shards > 0 ? shards : demand.capacities.size()),
+        bound_(fullness_bound(demand)),
+        order_(sorted_by(demand.layers.size(), [&](int i) { return -demand.layers[i].each; })),
+        divided_(std::ranges::max(demand.layers, {}, &Demand::Layer::shards).shards > 1),
+        loads_(demand.capacities.size()),
+        layer_devices_(demand.layers.size()) {}
 
   Packing run() && {
     place(0, 0);
@@ -44,18 +44,18 @@ class Packer {
   // The devices that should hold the vocabulary if none may pass this fullness.
   std::vector<int> roomiest(double fullness) const {
     std::vector<int> devices = sorted_by(loads_.size(), [&](int d) {
-      return std::pair(loads_[d] > 0, loads_[d] - fullness * burden_.capacities[d]);
+      return std::pair(loads_[d] > 0, loads_[d] - fullness * demand_.capacities[d]);
     });
     devices.resize(shards_);
     return devices;
   }
 
   double level_of(const std::vector<int>& devices) const {
-    double amount = burden_.vocabulary;
+    double amount = demand_.vocabulary;
     double capacity = 0;
     for (const int device : devices) {
       amount += loads_[device];
-      capacity += burden_.capacities[device];
+      capacity += demand_.capacities[device];
     }
     return amount / capacity;
   }
@@ -66,7 +66,7 @@ class Packer {
     uint64_t key = placed;
     for (size_t d = 0; d < loads_.size(); ++d) {
       key +=
-          derive_key(derive_key(divided_ ? d : 0, std::bit_cast<uint64_t>(burden_.capacities[d])),
+          derive_key(derive_key(divided_ ? d : 0, std::bit_cast<uint64_t>(demand_.capacities[d])),
                      std::bit_cast<uint64_t>(loads_[d]));
     }
     return seen_.insert(key).second;
@@ -84,18 +84,18 @@ class Packer {
 
   void place(size_t placed, double fullest) {
     size_t left = 0;  // shards of layers
-    for (size_t i = placed; i < order_.size(); ++i) left += burden_.layers[order_[i]].shards;
+    for (size_t i = placed; i < order_.size(); ++i) left += demand_.layers[order_[i]].shards;
     if (static_cast<size_t>(std::ranges::count(loads_, 0.0)) > shards_ + left || !is_new(placed))
       return;
     work_left_ -= std::ssize(loads_);
     if (left == 0) return finish(fullest);
     if (std::isfinite(best_fullness_) && shards_ < loads_.size() &&
         level_of(roomiest(best_fullness_)) >= best_fullness_ &&
-        std::ranges::count(burden_.capacities, burden_.capacities[0]) == std::ssize(loads_)) {
+        std::ranges::count(demand_.capacities, demand_.capacities[0]) == std::ssize(loads_)) {
       return;  // The vocabulary already lacks room.
     }
     const int layer = order_[placed];
-    const auto level = [&](int d) { return burden_.level_with(burden_.layers[layer], loads_, d); };
+    const auto level = [&](int d) { return demand_.level_with(demand_.layers[layer], loads_, d); };
     for (const int device : sorted_by(loads_.size(), level)) {
       const double fullness = std::max(fullest, level(device));
       if (std::max(fullness, bound_) * kRounding >= best_fullness_ ||
@@ -103,14 +103,14 @@ class Packer {
         return;
       }
       const std::vector<double> before = loads_;
-      burden_.layers[layer].add_to(loads_, device);
+      demand_.layers[layer].add_to(loads_, device);
       layer_devices_[layer] = device;
       place(placed + 1, fullness);
       loads_ = before;
     }
   }
 
-  const Burden& burden_;
+  const Demand& demand_;
   size_t shards_;
   double bound_;
   std::vector<int> order_;
@@ -125,17 +125,17 @@ class Packer {
 
 }  // namespace
 
-void Burden::Layer::add_to(std::vector<double>& sums, int device) const {
+void Demand::Layer::add_to(std::vector<double>& sums, int device) const {
   for (int k = 0; k < shards; ++k) sums[(device + k) % sums.size()] += each;
 }
 
-double Burden::of_layers() const {
+double Demand::of_layers() const {
   double sum = 0;
   for (const Layer layer : layers) sum += layer.whole();
   return sum;
 }
 
-double Burden::level_with(Layer layer, const std::vector<double>& sums, int device) const {
+double Demand::level_with(Layer layer, const std::vector<double>& sums, int device) const {
   double level = 0;
   for (int k = 0; k < layer.shards; ++k) {
     const size_t d = (device + k) % sums.size();
@@ -144,51 +144,52 @@ double Burden::level_with(Layer layer, const std::vector<double>& sums, int devi
   return level;
 }
 
-std::vector<double> Burden::by_device(const std::vector<int>& layer_devices) const {
+std::vector<double> Demand::by_device(const std::vector<int>& layer_devices) const {
   std::vector<double> sums = others;
   sums.resize(capacities.size());
   for (size_t i = 0; i < layers.size(); ++i) layers[i].add_to(sums, layer_devices[i]);
   return sums;
 }
 
-std::vector<double> pour(const Burden& burden, const std::vector<int>& layer_devices,
-                         const std::vector<int>& shard_devices) {
-  const std::vector<double> base = burden.by_device(layer_devices);
+std::vector<double> water_fill(const Demand& demand, const std::vector<int>& layer_devices,
+                               const std::vector<int>& shard_devices) {
+  const std::vector<double> base = demand.by_device(layer_devices);
   std::vector<double> shares(shard_devices.size());
   double level = INFINITY;
   for (size_t round = 0; round <= shares.size(); ++round) {
-    double amount = burden.vocabulary;
+    double amount = demand.vocabulary;
     double capacity = 0;
     for (const int device : shard_devices) {
-      if (base[device] / burden.capacities[device] >= level) continue;
+      if (base[device] / demand.capacities[device] >= level) continue;
       amount += base[device];
-      capacity += burden.capacities[device];
+      capacity += demand.capacities[device];
     }
     if (amount / capacity >= level) break;
     level = amount / capacity;
   }
   for (size_t k = 0; k < shares.size(); ++k) {
     const int device = shard_devices[k];
-    shares[k] = std::max(0.0, level * burden.capacities[device] - base[device]) / burden.vocabulary;
+    shares[k] = std::max(0.0, level * demand.capacities[device] - base[device]) / demand.vocabulary;
   }
   return shares;
 }
 
-double fullness_bound(const Burden& burden) {
-  std::vector<double> capacities = burden.capacities;
+double fullness_bound(const Demand& demand) {
+  std::vector<double> capacities = demand.capacities;
   std::ranges::sort(capacities, std::greater());
-  double bound = (burden.of_layers() + burden.vocabulary) /
+  double bound = (demand.of_layers() + demand.vocabulary) /
                  std::accumulate(capacities.begin(), capacities.end(), 0.0);
-  for (const auto [each, shards] : burden.layers)
+  for (const auto [each, shards] : demand.layers)
     bound = std::max(bound, each / capacities[shards - 1]);
   return bound;
 }
 
-Packing pack(const Burden& burden, int shards) {
-  Packing packing = Packer(burden, shards).run();
+Packing pack(const Demand& demand, int shards) {
+  Packing packing = Packer(demand, shards).run();
   if (shards > 0) return packing;
   // Any number of shards means all devices, less those that pouring does not reach.
-  const std::vector<double> shares = pour(burden, packing.layer_devices, packing.shard_devices);
+  const std::vector<double> shares =
+      water_fill(demand, packing.layer_devices, packing.shard_devices);
   std::erase_if(packing.shard_devices, [&](int device) { return shares[device] == 0; });
   return packing;
 }

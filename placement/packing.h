@@ -7,7 +7,7 @@ namespace nmt {
 
 // A quantity to spread over the group: what each layer and the vocabulary bring, and how much of it
 // each device can take.
-struct Burden {
+struct Demand {
   // A layer's shards lie on its device and the following ones, round the group.
   struct Layer {
     double each = 0;
@@ -28,9 +28,10 @@ struct Burden {
   double level_with(Layer layer, const std::vector<double>& sums, int device) const;
 };
 
-// Pours the vocabulary over these devices until they stand level. Returns each one's share of it.
-std::vector<double> pour(const Burden& burden, const std::vector<int>& layer_devices,
-                         const std::vector<int>& shard_devices);
+// Spreads the vocabulary over these devices until they are equally full. Returns each one's share
+// of it.
+std::vector<double> water_fill(const Demand& demand, const std::vector<int>& layer_devices,
+                               const std::vector<int>& shard_devices);
 
 // Fullness is the largest share of a device's capacity that is taken.
 struct Packing {
@@ -41,9 +42,9 @@ struct Packing {
 
 // The packing of least fullness with so many shards (0: any number), by branch and bound. If that
 // would take long, it is the best that was found.
-Packing pack(const Burden& burden, int shards);
+Packing pack(const Demand& demand, int shards);
 
 // A bound on that fullness which needs no search.
-double fullness_bound(const Burden& burden);
+double fullness_bound(const Demand& demand);
 
 }  // namespace nmt

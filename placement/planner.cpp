@@ -41,7 +41,7 @@ std::vector<Shape> promising_shapes(const Problem& problem, const LayoutOptions&
             !could_be_faster(problem, shape.layer_shards)) ||
            (group > kFewDevices && problem.devices.size() % group != 0 &&
             group != fitting.group_size) ||
-           fullness_bound(state_burden(problem, {.shape = shape})) > 1;
+           fullness_bound(state_demand(problem, {.shape = shape})) > 1;
   });
   std::ranges::stable_sort(shapes, {}, [](Shape shape) {
     return std::pair(shape.layer_shards, -shape.replicas * shape.group_size);
@@ -75,7 +75,7 @@ std::vector<Layout> least_memory_layouts(const Problem& problem, const LayoutOpt
   std::vector<std::tuple<double, int, int, Layout>> ranked;
   ranked.reserve(layouts.size());
   for (Layout& layout : layouts) {
-    ranked.emplace_back(std::max(0.7, fullness_bound(memory_burden(problem, layout))),
+    ranked.emplace_back(std::max(0.7, fullness_bound(memory_demand(problem, layout))),
                         layout.shape.layer_shards, layout.shape.replicas * layout.shape.group_size,
                         std::move(layout));
   }
@@ -96,7 +96,7 @@ class Search {
     for (const Layout& counts : least_memory_layouts(problem_, fixed_)) {
       if (best_ && done()) break;
       const double to_beat = std::min(most_fullness, best_ ? best_->fullness.front() : INFINITY);
-      const Burden state = state_burden(problem_, counts);
+      const Demand state = state_demand(problem_, counts);
       if (fullness_bound(state) > to_beat ||
           pack(state, fixed_.vocab_shards).least_fullness > to_beat) {
         continue;

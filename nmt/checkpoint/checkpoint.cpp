@@ -1,7 +1,7 @@
 #include "nmt/checkpoint/checkpoint.h"
 
+#include "nmt/config/option_table.h"
 #include "nmt/model/optimizer.h"
-#include "nmt/options/option_table.h"
 #include "src/base/checksum.h"
 
 namespace nmt {

@@ -2,7 +2,7 @@
 #include <map>
 
 #include "nmt/checkpoint/run_layout.h"
-#include "nmt/options/option_table.h"
+#include "nmt/config/option_table.h"
 #include "src/base/folders.h"
 #include "src/base/log.h"
 

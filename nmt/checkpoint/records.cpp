@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "nmt/options/option_table.h"
+#include "nmt/config/option_table.h"
 #include "src/base/checksum.h"
 #include "src/base/json.h"
 

@@ -9,9 +9,9 @@
 #include <string_view>
 
 #include "nmt/config.h"
+#include "nmt/data/batches.h"
 #include "nmt/model/config.h"
 #include "nmt/model/loss_scale.h"
-#include "nmt/text/batches.h"
 #include "nmt/text/tokenizer.h"
 #include "src/base/errors.h"
 

@@ -1,12 +1,12 @@
 #include <nlohmann/json.hpp>
 
 #include "nmt/cli/commands.h"
+#include "nmt/config/settings.h"
 #include "nmt/distributed/process_group.h"
 #include "nmt/planning/advice.h"
 #include "nmt/planning/calibration.h"
 #include "nmt/planning/report.h"
 #include "nmt/training/benchmark.h"
-#include "nmt/training/settings.h"
 #include "placement/trace.h"
 #include "src/base/errors.h"
 #include "src/base/log.h"

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "nmt/cli/commands.h"
-#include "nmt/text/unicode.h"
+#include "nmt/io/unicode.h"
 #include "nmt/translator.h"
 #include "src/base/errors.h"
 #include "src/base/json.h"

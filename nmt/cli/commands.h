@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "nmt/options/option_table.h"
-#include "nmt/text/sentence_reader.h"
+#include "nmt/config/option_table.h"
+#include "nmt/io/sentence_reader.h"
 
 namespace nmt {
 

@@ -5,8 +5,8 @@
 
 #include "nmt/cli/commands.h"
 #include "nmt/cli/output_file.h"
-#include "nmt/text/dialogue.h"
-#include "nmt/text/line_reader.h"
+#include "nmt/io/dialogue.h"
+#include "nmt/io/line_reader.h"
 #include "nmt/translator.h"
 #include "src/base/errors.h"
 #include "src/base/json.h"

@@ -3,9 +3,9 @@
 #include <nlohmann/json.hpp>
 
 #include "nmt/cli/commands.h"
+#include "nmt/io/names.h"
+#include "nmt/io/sentence_reader.h"
 #include "nmt/metrics/metrics.h"
-#include "nmt/options/names.h"
-#include "nmt/text/sentence_reader.h"
 #include "nmt/text/tokenizer.h"
 #include "src/base/errors.h"
 #include "src/base/json.h"
@@ -43,14 +43,15 @@ struct Evaluate final : Command {
 
   // Joins subwords and folds case.
   Sentences prepared(Sentences text) const {
-    const Screen screen(text.lines);
-    const std::string_view found = screen.shows(Sign::kPieces) ? kPieceMarker
-                                   : screen.shows(Sign::kBpe)  ? "@@"
-                                                               : "";
+    const TextCheck check(text.lines);
+    const std::string_view found = check.shows(Artifact::kPieces) ? kPieceMarker
+                                   : check.shows(Artifact::kBpe)  ? "@@"
+                                                                  : "";
     if (!found.empty() && found != trim(marker.value_or("")))
       inform("note: {} is split into subwords with {}, which are joined first", text.name, found);
-    Signs known = {Sign::kPieces, Sign::kBpe, Sign::kEscapes};  // For escapes both texts matter.
-    screen.report(text.name, known);
+    Artifacts known = {Artifact::kPieces, Artifact::kBpe,
+                       Artifact::kEscapes};  // For escapes both texts matter.
+    check.report(text.name, known);
     for (std::string& line : text.lines) {
       line = undo_bpe(undo_bpe(line, found), marker.value_or(""));
       if (*lowercase) line = lower_case(line);

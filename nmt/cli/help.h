@@ -1,6 +1,6 @@
 #pragma once
 
-#include "nmt/options/option_table.h"
+#include "nmt/config/option_table.h"
 
 namespace nmt {
 

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "nmt/options/option_table.h"
+#include "nmt/config/option_table.h"
 #include "src/base/files.h"
 
 namespace nmt {

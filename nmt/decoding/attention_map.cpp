@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "nmt/text/unicode.h"
+#include "nmt/io/unicode.h"
 #include "src/base/errors.h"
 #include "src/base/json.h"
 #include "src/base/overwrite.h"

@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <csignal>
 
+#include "nmt/config/option_table.h"
+#include "nmt/data/training_data.h"
 #include "nmt/decoding/attention_map.h"
 #include "nmt/decoding/loaded_model.h"
-#include "nmt/options/option_table.h"
-#include "nmt/text/training_data.h"
+#include "nmt/text/input_check.h"
 #include "src/base/context.h"
 #include "src/base/log.h"
 
@@ -69,9 +70,9 @@ class Translator::Impl {
       : model(given),
         tokenizer(model.info().tokenizer),
         own_config(over_model_defaults(given, model.info().decoding)),
-        source_screen(tokenizer, Side::kSource,
-                      own_config.context_turns ? 0 : model.info().longest_source),
-        target_screen(tokenizer, Side::kTarget, 0) {
+        source_check(tokenizer, Side::kSource,
+                     own_config.context_turns ? 0 : model.info().longest_source),
+        target_check(tokenizer, Side::kTarget, 0) {
     configure(own_config);
   }
 
@@ -82,7 +83,7 @@ class Translator::Impl {
 
   Source encode(std::string text, const Location& from, int64_t index) {
     Ids ids = tokenizer.encode(Side::kSource, text);
-    source_screen.add(text, ids);
+    source_check.add(text, ids);
     // Earlier turns are dropped without a warning, as they were in training.
     const auto latest = std::find(ids.rbegin() + 1, ids.rend(), kEndId) - ids.rbegin() - 1;
     if (latest > *config.max_input_length) {
@@ -100,7 +101,7 @@ class Translator::Impl {
           encode(config.context_turns ? context_of(split_turns(line), *config.context_turns) : line,
                  from, std::ssize(sources)));
     }
-    source_screen.report(from.name);
+    source_check.report(from.name);
     return sources;
   }
 
@@ -113,10 +114,10 @@ class Translator::Impl {
         throw InputError("{}:{}: a target can have at most {} tokens", targets_from.name,
                          targets_from.line + pairs.size(), kMaxSentenceLength);
       }
-      target_screen.add(targets[pairs.size()], target);
+      target_check.add(targets[pairs.size()], target);
       pairs.push_back({std::move(source.ids), target});
     }
-    target_screen.report(targets_from.name);
+    target_check.report(targets_from.name);
     return model.score(pairs, options);
   }
 
@@ -156,7 +157,7 @@ class Translator::Impl {
   const DecodeConfig own_config;  // the constructor's
   DecodeConfig config;            // with set_options
   SearchOptions options;
-  InputScreen source_screen, target_screen;
+  InputCheck source_check, target_check;
   int64_t decoded = 0;  // sources, over all calls
   int64_t sampling_start = 0, attention_start = 0;
 
@@ -235,7 +236,7 @@ std::vector<Translation> Translator::reply(const Lines& turns, const Location& f
   const std::string context = context_of(unwrapped(turns), config().context_turns.value_or(1));
   return call([=](Impl& impl) {
     const Source source = impl.encode(context, from, 0);
-    impl.source_screen.report(from.name);
+    impl.source_check.report(from.name);
     return impl.decode({source}).front();
   });
 }

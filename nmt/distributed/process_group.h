@@ -2,7 +2,7 @@
 // their devices.
 #pragma once
 
-#include "nmt/options/option_table.h"
+#include "nmt/config/option_table.h"
 #include "nmt/planning/planning.h"
 #include "nmt/trainer.h"
 #include "src/base/context.h"

@@ -5,7 +5,7 @@
 #include <iterator>
 #include <sstream>
 
-#include "nmt/options/names.h"
+#include "nmt/io/names.h"
 #include "src/base/errors.h"
 #include "src/base/log.h"
 #include "src/base/units.h"
@@ -24,7 +24,7 @@ class EstimatedCudnn final : public LstmLibrary {
  public:
   explicit EstimatedCudnn(Precision precision) : type_(storage_type(precision)) {}
 
-  LstmRoom room(const LstmShape& shape) const override {
+  LstmSizes sizes(const LstmShape& shape) const override {
     const int64_t gates = 4 * shape.units;
     const int64_t sequence = shape.steps * shape.batch * shape.units * size_of(type_);
     const int64_t weights = gates * (shape.inputs + shape.units + 1);

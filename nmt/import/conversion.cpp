@@ -6,7 +6,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "nmt/text/training_data.h"
+#include "nmt/data/training_data.h"
 #include "src/base/errors.h"
 #include "src/base/json.h"
 #include "src/base/log.h"

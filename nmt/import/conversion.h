@@ -4,8 +4,8 @@
 #include <set>
 #include <span>
 
+#include "nmt/config/option_table.h"
 #include "nmt/import/import.h"
-#include "nmt/options/option_table.h"
 
 namespace nmt {
 

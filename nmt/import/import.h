@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "nmt/options/values.h"
+#include "nmt/config/values.h"
 
 namespace nmt {
 

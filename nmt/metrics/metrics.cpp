@@ -7,7 +7,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "nmt/text/unicode.h"
+#include "nmt/io/unicode.h"
 #include "src/base/random.h"
 
 namespace nmt {

@@ -55,8 +55,13 @@ void Decoder::output_backward(int chunk, const Tensor& d_tokens) {
 }
 
 void Decoder::recurrent_backward() {
-  for (int chunk = sequences_.chunks() - 1; chunk >= 0; --chunk)
-    input_feeding_ ? feeding_backward(chunk) : gnmt_backward(chunk);
+  for (int chunk = sequences_.chunks() - 1; chunk >= 0; --chunk) {
+    if (input_feeding_) {
+      feeding_backward(chunk);
+    } else {
+      gnmt_backward(chunk);
+    }
+  }
 }
 
 DecoderState Decoder::state() const {

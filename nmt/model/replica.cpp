@@ -14,10 +14,10 @@ constexpr int64_t kAligned = kAlignment / sizeof(float);  // elements
 
 // A bucket that lies as the library wants its weights needs no repacking.
 std::vector<int64_t> library_offsets(const LstmLibrary& library, const LayerInfo& layer) {
-  const LstmRoom room = library.room({.steps = 2,
-                                      .batch = 1,
-                                      .inputs = layer.find("weight_ih")->shape[1],
-                                      .units = layer.find("weight_hh")->shape[1]});
+  const LstmSizes room = library.sizes({.steps = 2,
+                                        .batch = 1,
+                                        .inputs = layer.find("weight_ih")->shape[1],
+                                        .units = layer.find("weight_hh")->shape[1]});
   return {room.weight_ih, room.weight_hh, room.bias, room.weights};
 }
 

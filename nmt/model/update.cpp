@@ -83,7 +83,7 @@ void reduce_gradients(Program& program, const Model& model, const Exchanges& exc
 void zero_unwritten_gradients(Program& program, const Replica& replica) {
   for (const auto& [name, tensors] : replica.tensors) {
     for (const TensorShard& shard : tensors) {
-      if (shard.bucket->trained() && !program.accumulates(shard.parameter.gradient))
+      if (shard.bucket->trained() && !program.mark_written(shard.parameter.gradient))
         program.add(Zero{shard.parameter.gradient});
     }
   }

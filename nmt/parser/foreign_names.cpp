@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "nmt/text/unicode.h"
+#include "nmt/io/unicode.h"
 
 namespace nmt {
 namespace {

@@ -4,9 +4,9 @@
 #include <boost/program_options/options_description.hpp>
 #include <boost/program_options/parsers.hpp>
 
+#include "nmt/io/unicode.h"
 #include "nmt/parser/foreign_names.h"
 #include "nmt/parser/yaml_file.h"
-#include "nmt/text/unicode.h"
 #include "src/base/errors.h"
 #include "src/base/log.h"
 #include "src/base/nearest.h"

@@ -1,7 +1,7 @@
 // From the command line, or Python's keywords, and config files to a command's options.
 #pragma once
 
-#include "nmt/options/option_table.h"
+#include "nmt/config/option_table.h"
 
 namespace nmt {
 

@@ -1,7 +1,7 @@
 #include "nmt/parser/yaml_file.h"
 
+#include "nmt/io/line_reader.h"
 #include "nmt/parser/parser.h"
-#include "nmt/text/line_reader.h"
 #include "src/base/errors.h"
 #include "src/base/json.h"
 

@@ -26,8 +26,7 @@ std::string environment(const char* name) {
 Path cache_file(const std::vector<DeviceSpec>& devices) {
   const cpu::Host host = cpu::survey();
   std::string key = fmt::format("{} {} {} {}", NMT_VERSION, host.model, host.features, host.cores);
-  for (const char* name : {"OMP_WAIT_POLICY", "OMP_PROC_BIND", "ONEDNN_MAX_CPU_ISA"})
-    key += ' ' + environment(name);
+  key += ' ' + environment("ONEDNN_MAX_CPU_ISA");
   if (devices.front().kind == DeviceKind::kCuda) {
     for (const cuda::Gpu& gpu : cuda::survey().gpus) key += ' ' + gpu.uuid;
   }
@@ -118,7 +117,7 @@ std::vector<DeviceSpec> calibrated(std::vector<DeviceSpec> devices, Measure when
   // The cap comes first.
   if (when == Measure::kNever || std::ranges::any_of(devices, is_small)) return devices;
   if (!kept.empty()) {
-    if (when == Measure::kIfUnknown || !outrun_their_speeds(devices)) return devices;
+    if (when == Measure::kIfUnknown || !are_faster_than_measured(devices)) return devices;
     forget(devices);
   }
   const std::vector<Speeds> measured = evened_out(measure_speeds(devices), devices);

@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "nmt/options/names.h"
+#include "nmt/io/names.h"
 #include "nmt/planning/advice.h"
 #include "nmt/planning/dry_run.h"
 #include "placement/hardware.h"

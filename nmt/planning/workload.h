@@ -4,10 +4,10 @@
 #include <optional>
 #include <vector>
 
+#include "nmt/data/batches.h"
 #include "nmt/model/config.h"
 #include "nmt/model/step_settings.h"
 #include "nmt/model/word_sampler.h"
-#include "nmt/text/batches.h"
 #include "placement/plan.h"
 #include "src/device/spec.h"
 

@@ -4,8 +4,8 @@
 #include <pybind11/stl.h>
 #include <unistd.h>
 
+#include "nmt/io/unicode.h"
 #include "nmt/parser/parser.h"
-#include "nmt/text/unicode.h"
 #include "nmt/trainer.h"
 #include "nmt/translator.h"
 #include "src/base/errors.h"

@@ -7,8 +7,8 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <unordered_map>
 
+#include "nmt/io/quoting.h"
 #include "nmt/text/piece_rules.h"
-#include "nmt/text/quoting.h"
 #include "nmt/text/vocabulary.h"
 #include "src/base/errors.h"
 #include "src/base/log.h"

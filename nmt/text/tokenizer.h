@@ -11,9 +11,9 @@
 #include <string_view>
 #include <vector>
 
+#include "nmt/io/parallel_text.h"
+#include "nmt/io/unicode.h"
 #include "nmt/text/ids.h"
-#include "nmt/text/parallel_text.h"
-#include "nmt/text/unicode.h"
 #include "nmt/types.h"
 #include "src/base/files.h"
 
@@ -26,7 +26,6 @@ constexpr const char* side_name(Side side) { return side == Side::kSource ? "sou
 constexpr int kDefaultPieces = 8'000;
 constexpr int kDefaultWords = 50'000;
 constexpr int kMaxVocabulary = 10'000'000;
-constexpr std::string_view kPieceMarker = "\u2581";  // Starts a word among SentencePiece's pieces.
 
 // What a checkpoint must record beside the tokenizer's own files.
 struct TokenizerSettings {

@@ -6,9 +6,9 @@
 #include <set>
 #include <unordered_map>
 
-#include "nmt/text/formats.h"
-#include "nmt/text/json_records.h"
-#include "nmt/text/quoting.h"
+#include "nmt/io/formats.h"
+#include "nmt/io/json_records.h"
+#include "nmt/io/quoting.h"
 #include "nmt/text/vocabulary.h"
 #include "src/base/errors.h"
 #include "src/base/yaml.h"

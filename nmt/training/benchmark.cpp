@@ -2,11 +2,11 @@
 
 #include <chrono>
 
+#include "nmt/config/settings.h"
 #include "nmt/distributed/distributed_engine.h"
 #include "nmt/planning/calibration.h"
 #include "nmt/planning/dry_run.h"
 #include "nmt/planning/report.h"
-#include "nmt/training/settings.h"
 #include "placement/trace.h"
 #include "src/base/errors.h"
 #include "src/program/cost.h"

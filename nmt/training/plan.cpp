@@ -1,7 +1,7 @@
+#include "nmt/config/option_table.h"
+#include "nmt/config/settings.h"
 #include "nmt/engine/devices.h"
-#include "nmt/options/option_table.h"
 #include "nmt/planning/calibration.h"
-#include "nmt/training/settings.h"
 #include "placement/trace.h"
 #include "src/base/context.h"
 

@@ -1,7 +1,7 @@
 #include "nmt/training/run.h"
 
+#include "nmt/config/settings.h"
 #include "nmt/decoding/search.h"
-#include "nmt/training/settings.h"
 #include "placement/all_reduce.h"
 #include "src/base/log.h"
 

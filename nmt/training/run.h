@@ -2,8 +2,8 @@
 #pragma once
 
 #include "nmt/checkpoint/checkpoint.h"
+#include "nmt/data/training_data.h"
 #include "nmt/planning/workload.h"
-#include "nmt/text/training_data.h"
 
 namespace nmt {
 

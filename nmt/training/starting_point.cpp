@@ -3,9 +3,9 @@
 #include <fmt/ranges.h>
 
 #include "nmt/checkpoint/run_folder.h"
+#include "nmt/config/option_table.h"
+#include "nmt/config/settings.h"
 #include "nmt/metrics/bleu_tokenizers.h"
-#include "nmt/options/option_table.h"
-#include "nmt/training/settings.h"
 #include "nmt/training/validation.h"
 #include "src/base/log.h"
 #include "src/base/overwrite.h"

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "nmt/checkpoint/checkpoint.h"
-#include "nmt/text/training_data.h"
+#include "nmt/data/training_data.h"
 
 namespace nmt {
 

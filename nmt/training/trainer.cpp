@@ -2,10 +2,10 @@
 
 #include <fmt/ranges.h>
 
+#include "nmt/config/settings.h"
 #include "nmt/distributed/process_group.h"
 #include "nmt/planning/advice.h"
 #include "nmt/planning/calibration.h"
-#include "nmt/training/settings.h"
 #include "nmt/training/starting_point.h"
 #include "nmt/training/training_loop.h"
 #include "placement/trace.h"

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "nmt/options/names.h"
-#include "nmt/training/settings.h"
+#include "nmt/config/settings.h"
+#include "nmt/io/names.h"
 #include "placement/trace.h"
 #include "src/base/context.h"
 #include "src/base/log.h"

@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "nmt/distributed/distributed_engine.h"
+#include "nmt/io/names.h"
 #include "nmt/metrics/metrics.h"
-#include "nmt/options/names.h"
 #include "src/base/checksum.h"
 
 namespace nmt {

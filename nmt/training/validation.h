@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "nmt/config.h"
-#include "nmt/text/training_data.h"
+#include "nmt/data/training_data.h"
 
 namespace nmt {
 

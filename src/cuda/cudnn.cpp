@@ -175,7 +175,7 @@ class Sizes final : public LstmLibrary, private Session {
   explicit Sizes(const DeviceSpec& spec)
       : Session(spec), origin_(allocate_on_gpu(spec.ordinal, 1)) {}
 
-  LstmRoom room(const LstmShape& shape) const override {
+  LstmSizes sizes(const LstmShape& shape) const override {
     const std::lock_guard lock(mutex_);
     const std::array key{shape.steps, shape.batch, shape.inputs, shape.units};
     if (const auto found = known_.find(key); found != known_.end()) return found->second;
@@ -183,7 +183,7 @@ class Sizes final : public LstmLibrary, private Session {
   }
 
  private:
-  LstmRoom ask(const LstmShape& shape) const {
+  LstmSizes ask(const LstmShape& shape) const {
     // This runs beside a step, and before the executor starts to watch it.
     const Watch watch(kAnswerSeconds, fmt::format("cuda:{} does not answer", ordinal));
     use_gpu(ordinal);
@@ -226,7 +226,7 @@ class Sizes final : public LstmLibrary, private Session {
 
   DeviceMemory origin_;  // an address to count from; nothing is read there
   mutable std::mutex mutex_;
-  mutable std::map<std::array<int64_t, 4>, LstmRoom> known_;
+  mutable std::map<std::array<int64_t, 4>, LstmSizes> known_;
 };
 
 }  // namespace

@@ -14,7 +14,7 @@ struct LstmShape {
 
 // The memory that the library asks for. It comes from the pool like any other. Weights,
 // sequences and their gradients have the device's storage type.
-struct LstmRoom {
+struct LstmSizes {
   int64_t weights = 0;  // elements, and where each tensor starts among them:
   int64_t weight_ih = 0;
   int64_t weight_hh = 0;
@@ -27,7 +27,7 @@ class LstmLibrary {
  public:
   virtual ~LstmLibrary() = default;
   // It touches no stream, so it may be asked while a program runs.
-  virtual LstmRoom room(const LstmShape& shape) const = 0;
+  virtual LstmSizes sizes(const LstmShape& shape) const = 0;
 };
 
 }  // namespace nmt

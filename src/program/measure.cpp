@@ -177,7 +177,7 @@ std::vector<Speeds> measure_speeds(const std::vector<DeviceSpec>& specs) {
   return all;
 }
 
-bool outrun_their_speeds(const std::vector<DeviceSpec>& specs) {
+bool are_faster_than_measured(const std::vector<DeviceSpec>& specs) {
   constexpr double kMuchFaster = 1.3;
   Bench bench(specs);
   const auto outran = [&](const std::vector<double>& seconds) {

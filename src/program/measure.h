@@ -24,7 +24,7 @@ constexpr int64_t kMeasuringBytes = int64_t{256} << 20;
 
 // Whether a tenth of a second's work runs much faster than the devices' speeds predict, as it does
 // if they were measured on a busy machine.
-bool outrun_their_speeds(const std::vector<DeviceSpec>& specs);
+bool are_faster_than_measured(const std::vector<DeviceSpec>& specs);
 
 // The rates and latencies as a line of numbers, and back. Nothing if the line is damaged.
 std::string format_speeds(const Speeds& speeds);

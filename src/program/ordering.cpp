@@ -124,7 +124,7 @@ class Simulation {
     const bool deferred = defer_ && traits.deferrable;
     streams_[tasks_[task].stream()].ready.emplace(traits.micro_batch + (deferred ? 1 : 0), deferred,
                                                   task);
-    stirred_.push_back(tasks_[task].stream());
+    ready_streams_.push_back(tasks_[task].stream());
   }
 
   void admit_micro_batches() {
@@ -136,7 +136,7 @@ class Simulation {
   }
 
   void start_tasks() {
-    for (const int index : stirred_) {
+    for (const int index : ready_streams_) {
       StreamState& stream = streams_[index];
       if (stream.running >= 0 || stream.ready.empty()) continue;
       const int task = std::get<2>(stream.ready.top());
@@ -148,7 +148,7 @@ class Simulation {
       running_.emplace(result_.timeline[task].end, task);
       contend(task);
     }
-    stirred_.clear();
+    ready_streams_.clear();
   }
 
   // Lengthens the stream's task by what it loses from now on.
@@ -178,7 +178,7 @@ class Simulation {
 
   void finish(int task) {
     streams_[tasks_[task].stream()].running = -1;
-    stirred_.push_back(tasks_[task].stream());
+    ready_streams_.push_back(tasks_[task].stream());
     for (const int follower : followers_[task]) {
       if (--blockers_[follower] == 0) release(follower);
     }
@@ -192,7 +192,7 @@ class Simulation {
   std::vector<std::vector<int>> followers_;
   std::vector<int> blockers_;  // by task: how many of its dependencies have not ended
   std::vector<StreamState> streams_;
-  std::vector<int> stirred_;  // streams that may be able to start a task
+  std::vector<int> ready_streams_;  // streams that may be able to start a task
   std::vector<MicroBatch> micro_batches_;
   int oldest_ = 0;    // the first micro-batch that has not ended
   int admitted_ = 0;  // the first micro-batch that may not start yet

@@ -60,9 +60,9 @@ class Program {
   // Checks the operation and appends it, unless it is empty.
   void add(Operation operation);
 
-  // Whether the next term of a sum is to be added to it. The first time that a program is asked
-  // about a view, the answer is no: that term overwrites it, so no sum needs zeroing.
-  bool accumulates(const Tensor& sum) { return !sums_.emplace(sum.buffer, sum.offset).second; }
+  // Marks a sum as written by this program, and returns whether it already was. So its first term
+  // overwrites it and the others accumulate, and no sum needs zeroing.
+  bool mark_written(const Tensor& sum) { return !sums_.emplace(sum.buffer, sum.offset).second; }
 
   // A [1, n] tensor of the values, which are copied. All of a micro-batch's values for one device
   // travel together.

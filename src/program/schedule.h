@@ -19,7 +19,7 @@ struct Interval {
 using Timeline = std::vector<Interval>;
 
 // What scheduling adds to a program.
-struct Arrangement {
+struct ScheduleData {
   std::vector<int> order;               // all tasks; each stream runs its own in this order
   std::vector<std::vector<int>> waits;  // by task: the tasks of other streams that it waits for
   std::vector<int64_t> offsets;         // by temporary: where it lies in its device's workspace
@@ -27,10 +27,10 @@ struct Arrangement {
   Timeline predicted;
 };
 
-struct Schedule : Arrangement {
+struct Schedule : ScheduleData {
   explicit Schedule(Program recorded);
-  Schedule(Program recorded, Arrangement known)
-      : Arrangement(std::move(known)), program(std::move(recorded)) {}
+  Schedule(Program recorded, ScheduleData known)
+      : ScheduleData(std::move(known)), program(std::move(recorded)) {}
 
   Program program;
   uint64_t key = 0;  // the program's fingerprint, if this came from a ScheduleCache
@@ -44,7 +44,7 @@ class ScheduleCache {
   Schedule schedule(Program program);
 
  private:
-  std::unordered_map<uint64_t, Arrangement> known_;  // by fingerprint
+  std::unordered_map<uint64_t, ScheduleData> known_;  // by fingerprint
   size_t tasks_ = 0;
 };
 

@@ -1,9 +1,9 @@
 // The command line, with one argument on each line of the input, and config files, ours and
 // foreign.
+#include "nmt/config/settings.h"
+#include "nmt/io/unicode.h"
 #include "nmt/parser/parser.h"
 #include "nmt/parser/yaml_file.h"
-#include "nmt/text/unicode.h"
-#include "nmt/training/settings.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace nmt {

@@ -2,8 +2,8 @@
 // rules.
 #include <algorithm>
 
-#include "nmt/text/line_reader.h"
-#include "nmt/text/parallel_text.h"
+#include "nmt/io/line_reader.h"
+#include "nmt/io/parallel_text.h"
 #include "nmt/text/piece_rules.h"
 #include "nmt/text/tokenizer.h"
 #include "tests/fuzz/fuzz.h"

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "nmt/text/line_reader.h"
+#include "nmt/io/line_reader.h"
 
 namespace nmt {
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <random>
 
-#include "nmt/text/training_data.h"
+#include "nmt/data/training_data.h"
 #include "tests/support/temp_folder.h"
 
 namespace nmt {

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "nmt/checkpoint/run_folder.h"
-#include "nmt/options/option_table.h"
+#include "nmt/config/option_table.h"
 #include "src/base/random.h"
 #include "tests/support/messages.h"
 #include "tests/support/temp_folder.h"

@@ -3,9 +3,9 @@
 #include <set>
 
 #include "nmt/cli/help.h"
+#include "nmt/config/settings.h"
 #include "nmt/engine/devices.h"
 #include "nmt/parser/parser.h"
-#include "nmt/training/settings.h"
 #include "src/base/random.h"
 #include "src/base/units.h"
 #include "tests/support/messages.h"

@@ -2,7 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tests/nmt/commands/program.h"
-#include "tests/nmt/text/helpers.h"
+#include "tests/support/text.h"
 
 namespace nmt {
 namespace {

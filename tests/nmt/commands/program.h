@@ -12,7 +12,7 @@
 #include <thread>
 #include <vector>
 
-#include "nmt/text/unicode.h"
+#include "nmt/io/unicode.h"
 #include "src/base/random.h"
 #include "tests/support/temp_folder.h"
 

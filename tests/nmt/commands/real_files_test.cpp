@@ -1,6 +1,6 @@
 // Whole runs on files as users have them.
 #include "tests/nmt/commands/program.h"
-#include "tests/nmt/text/helpers.h"
+#include "tests/support/text.h"
 
 namespace nmt {
 namespace {

@@ -1,10 +1,10 @@
 // Whatever can fit does, and what a refusal advises is true.
 #include <gmock/gmock.h>
 
+#include "nmt/config/option_table.h"
 #include "nmt/decoding/search.h"
-#include "nmt/options/option_table.h"
+#include "nmt/io/unicode.h"
 #include "nmt/planning/dry_run.h"
-#include "nmt/text/unicode.h"
 #include "placement/hardware.h"
 #include "tests/support/messages.h"
 #include "tests/support/model_checks.h"

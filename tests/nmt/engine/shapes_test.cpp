@@ -3,10 +3,10 @@
 
 #include <cstdlib>
 
+#include "nmt/data/training_data.h"
 #include "nmt/model/training_step.h"
 #include "nmt/planning/dry_run.h"
 #include "nmt/planning/planning.h"
-#include "nmt/text/training_data.h"
 #include "placement/hardware.h"
 #include "src/base/units.h"
 #include "src/program/cost.h"

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "nmt/text/unicode.h"
+#include "nmt/io/unicode.h"
 
 namespace nmt {
 namespace {

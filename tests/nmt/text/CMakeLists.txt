@@ -1,2 +1,1 @@
-find_package(LibArchive REQUIRED)
-nmt_add_tests(text_tests nmt_text LibArchive::LibArchive ${UTF8PROC})
+nmt_add_tests(text_tests nmt_text)

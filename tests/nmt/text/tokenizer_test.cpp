@@ -4,7 +4,7 @@
 
 #include "nmt/text/vocabulary.h"
 #include "src/base/units.h"
-#include "tests/nmt/text/helpers.h"
+#include "tests/support/text.h"
 
 namespace nmt {
 namespace {

@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
+#include "nmt/config/settings.h"
 #include "nmt/planning/dry_run.h"
-#include "nmt/training/settings.h"
 #include "nmt/training/starting_point.h"
 #include "nmt/training/training_loop.h"
 #include "src/backends/selection.h"

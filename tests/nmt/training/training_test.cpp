@@ -2,8 +2,8 @@
 
 #include <cmath>
 
+#include "nmt/config/settings.h"
 #include "nmt/training/metrics_log.h"
-#include "nmt/training/settings.h"
 #include "tests/support/temp_folder.h"
 
 namespace nmt {

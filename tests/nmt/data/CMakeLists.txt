@@ -1,0 +1,1 @@
+nmt_add_tests(data_tests nmt_text)
