@@ -187,7 +187,7 @@ double fullness_bound(const Demand& demand) {
 Packing pack(const Demand& demand, int shards) {
   Packing packing = Packer(demand, shards).run();
   if (shards > 0) return packing;
-  // Any number of shards means all devices, less those that pouring does not reach.
+  // Any number of shards means all devices, less those that water_fill does not reach.
   const std::vector<double> shares =
       water_fill(demand, packing.layer_devices, packing.shard_devices);
   std::erase_if(packing.shard_devices, [&](int device) { return shares[device] == 0; });

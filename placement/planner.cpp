@@ -30,8 +30,8 @@ bool could_be_faster(const Problem& problem, int shards) {
 }
 
 // Those with room for the parameters. Whole layers come before divided ones. Then wide shapes come
-// first, and among them replicas before split models:
-// they win most often. Large groups must divide the devices.
+// first, and among them replicas before split models: they win most often. Large groups must
+// divide the devices.
 std::vector<Shape> promising_shapes(const Problem& problem, const LayoutOptions& fixed,
                                     Shape fitting) {
   std::vector<Shape> shapes = allowed_shapes(problem, fixed);

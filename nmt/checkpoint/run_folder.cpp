@@ -27,15 +27,6 @@ void move_aside(const Path& folder, std::string_view suffix) {
   warn("moved {} to {}", folder.string(), aside.string());
 }
 
-// Earlier releases wrote and removed a checkpoint under a hidden name.
-void remove_hidden_checkpoints(const Path& run) {
-  for (const Path& entry : entries_of(run / kCheckpoints)) {
-    std::error_code in_use;
-    if (entry.filename().string().starts_with(".step-") && entry.extension() == ".partial")
-      fs::remove_all(entry, in_use);
-  }
-}
-
 // A copy that was synced during a save, and never loses files, keeps that save's marker for good.
 void adopt_complete_checkpoints(const Path& run) {
   for (const int64_t step : listed_steps(run)) {
@@ -109,7 +100,6 @@ void RunFolder::rewind(const Progress& progress, int keep) {
   create_folders(path_ / kCheckpoints);
   remove_partial_files(path_);
   remove_partial_files(checkpoint_folder(path_, progress.step));
-  remove_hidden_checkpoints(path_);
   for (const int64_t step : listed_steps(path_)) {
     const Path folder = checkpoint_folder(path_, step);
     if (!is_whole(folder)) {

@@ -60,7 +60,7 @@ std::string Conversion::run() {
   }
   for (const auto& [key, setting] : settings_) {
     if (!project_.knows(key))
-      inform("warning: {}: {} is unknown, and is left out", setting.place, scalar(key));
+      warn("{}: {} is unknown, and is left out", setting.place, scalar(key));
   }
   return comments() + '\n' + options();
 }

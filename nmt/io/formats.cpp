@@ -41,8 +41,7 @@ std::string describe(Format format, std::string_view line, std::string_view role
       return fmt::format("holds conversations; give it as --{}-dialogues", role);
     case Format::kUbuntuCsv:
       return "is a CSV file of the Ubuntu corpus, which has wrong replies too; write each context "
-             "and "
-             "its right reply on one line, without quotes or commas between";
+             "and its right reply on one line, without quotes or commas between";
     case Format::kParlAi:
       return fmt::format("is in ParlAI's format; give it as --{}-dialogues", role);
     case Format::kJsonConversations:

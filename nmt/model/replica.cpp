@@ -126,7 +126,7 @@ const Bucket& Replica::add_bucket(const Shard& shard, bool frozen, int64_t eleme
     next_weights_ = both.part(size, size);
   }
   if (!weights.tensor()) weights = pool.allocate(1, size, device.storage_type());
-  Bucket& bucket = buckets.emplace_back(Bucket{.layer = layer.name,
+  Bucket& bucket = buckets.emplace_back(Bucket{.layer = &layer,
                                                .position = shard.position,
                                                .weights = std::move(weights),
                                                .owned = spec_.route.owned(number, size)});

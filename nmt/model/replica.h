@@ -20,7 +20,7 @@ namespace nmt {
 // The parameters of one layer on one device, end to end: the unit that is exchanged and updated.
 // Any that are frozen have a bucket of their own, without gradients or slots.
 struct Bucket {
-  std::string layer;
+  const LayerInfo* layer = nullptr;
   int position = 0;               // of its device in the group
   Allocation weights;             // [1, n] in the device's storage type
   Allocation gradients;           // [1, n]

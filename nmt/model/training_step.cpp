@@ -12,8 +12,8 @@ struct PassSettings {
   DropoutSite dropout, word_dropout;
   LossSettings loss;
   bool training = false;
-  bool target_first =
-      false;  // Its embedding's gradient is added before the encoder's backward pass.
+  // Its embedding's gradient is added before the encoder's backward pass.
+  bool target_first = false;
   Envelope source_envelope, target_envelope;  // empty unless the plan pads
   int time_chunks = 1;
   int softmax_block = kSmallestSoftmaxBlock;
@@ -67,8 +67,7 @@ class MicroBatch {
     const bool training = settings.training;
     const int64_t block =
         std::min<int64_t>(target_.times(0).size() * target_.batch(), settings.softmax_block);
-    SoftmaxLayer softmax(program, replica.softmax, block,
-                         training);  // It takes memory only if used.
+    SoftmaxLayer softmax(program, replica.softmax, block, training);  // It takes memory if used.
     if (settings.sample) sampled_.emplace(program, replica.softmax, *settings.sample, block);
     for (int chunk = 0; chunk < target_.chunks(); ++chunk) {
       TokenLosses::Chunk& record = losses.chunks.emplace_back();

@@ -163,8 +163,9 @@ Tensor record_update(Program& program, const Model& model, const Exchanges& exch
 
   // Buckets set out as the backward pass leaves them. Those above the encoder's first layer do not
   // wait for it, so that they travel during its backward pass.
-  const auto first_layer =
-      std::ranges::find(buckets.rbegin(), buckets.rend(), "encoder.0", &Bucket::layer);
+  const auto first_layer = std::find_if(buckets.rbegin(), buckets.rend(), [](const Bucket& bucket) {
+    return bucket.layer->kind == LayerKind::kEncoder && bucket.layer->height == 0;
+  });
   const Range all{0, std::ssize(buckets)}, last{0, buckets.rend() - first_layer};
   reduce_gradients(program, model, exchanges, {last.end, all.end}, /*groups=*/2);
   reduce_gradients(program, model, exchanges, last, /*groups=*/1);

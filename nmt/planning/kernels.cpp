@@ -8,8 +8,8 @@
 namespace nmt {
 namespace {
 
-constexpr double kMargin =
-    0.98;  // Noise should not decide, so a later candidate must be 2% faster.
+// Noise should not decide, so a later candidate must be 2% faster.
+constexpr double kMargin = 0.98;
 
 struct Candidate {
   Kernels kernels;

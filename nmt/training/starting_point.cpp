@@ -225,8 +225,7 @@ void StartingPoint::choose_bleu_tokenizer(std::span<const std::string> reference
   if (config_.bleu_tokenizer.given()) {
     warn(
         "the validation references have no spaces between their words, so BLEU with "
-        "--bleu-tokenizer "
-        "{} means nothing; give --bleu-tokenizer {}",
+        "--bleu-tokenizer {} means nothing; give --bleu-tokenizer {}",
         name_of(*config_.bleu_tokenizer), name_of(*better));
   } else {
     inform(

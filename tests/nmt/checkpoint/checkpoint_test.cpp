@@ -259,7 +259,6 @@ TEST_F(RunFolderTest, RewindingMendsWhatAKillOrACopyLeft) {
   save(1);
   fs::remove(run.path() / "last");
   fs::create_directory(run.path() / "best");
-  fs::create_directory(run.path() / "checkpoints/.step-00000002.partial");
   fs::create_directory(run.path() / "checkpoints/step-00000003");
   fs::copy(run.path() / "checkpoints/step-00000001", run.path() / "checkpoints/step-00000004");
   temp.write("run/checkpoints/step-00000004/.unfinished", "");

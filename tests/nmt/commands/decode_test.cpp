@@ -15,7 +15,7 @@ using testing::StartsWith;
 // The run in format-1/ is of the first format. It must work for ever: never remake it.
 class Decode : public ProgramTest {
  protected:
-  Decode() { fs::copy(NMT_FORMAT_1, folder / "run", fs::copy_options::recursive); }
+  Decode() { fs::copy(NMT_STORED "/format-1", folder / "run", fs::copy_options::recursive); }
 
   static std::string with_model(const std::string& command, const std::string& options) {
     return command + " --model run --devices cpu:0 --threads 1 " + options;
@@ -37,6 +37,34 @@ TEST_F(Decode, TheFirstFormatStillScoresAndContinues) {
               ExitsWith(0, "continuing from"));
   EXPECT_THAT(numbers_in(score("--model run/last").output),
               Pointwise(DoubleNear(1e-3), numbers_in(folder.read("run/continued.scores"))));
+}
+
+// A run with its plan, as b86dd1b left it on two devices: never remake it.
+TEST_F(Decode, TheSecondFormatStillScoresAndContinuesWithItsPlan) {
+  fs::copy(NMT_STORED "/format-2", folder / "second", fs::copy_options::recursive);
+  EXPECT_THAT(numbers_in(score("--model second").output),
+              Pointwise(DoubleNear(1e-4), numbers_in(folder.read("second/valid.scores"))));
+  ASSERT_THAT(train("second", "--train-steps 13 --devices cpu:0-1"),
+              AllOf(ExitsWith(0, "continuing from"), ExitsWith(0, "3 time chunks")));
+  EXPECT_THAT(numbers_in(score("--model second/last").output),
+              Pointwise(DoubleNear(1e-3), numbers_in(folder.read("second/continued.scores"))));
+}
+
+// Each was written by the release that brought in its format.
+TEST_F(Decode, APlanOfEachFormatStillRuns) {
+  for (const std::string format : {"1", "2", "3"}) {
+    EXPECT_THAT(
+        train(format, "--train-steps 2 --devices cpu:0-1 --plan " NMT_STORED "/plans/format-" +
+                          format + ".json"),
+        ExitsWith(0, "3 time chunks"));
+  }
+}
+
+TEST_F(Decode, ANamedFormatOverrulesTheGuess) {
+  const std::string page = "<html>\na b\n";
+  EXPECT_THAT(translate(page), ExitsWith(2, "is a web page"));
+  EXPECT_THAT(translate(page, "--format text").output, testing::EndsWith("\nA B\n"));
+  EXPECT_EQ(translate("\"a b\"\n", "--format json").output, "A B\n");
 }
 
 TEST_F(Decode, ARunThatDidNotRecordItsOriginTakesAnyInitFrom) {

@@ -23,20 +23,20 @@ class Family : public ProgramTest {
   }
 };
 
-TEST_F(Family, OnlyAModelThatFormat1CannotDescribeIsWrittenInFormat2) {
-  const std::tuple<const char*, int> cases[] = {{"", 1},
-                                                {"--encoder bidirectional --num-layers 1", 1},
-                                                {"--residual false", 1},
-                                                {"--residual false --num-layers 3", 2},
-                                                {"--cell gru", 2},
-                                                {"--attention dot", 2},
-                                                {"--encoder bidirectional", 2},
-                                                {"--encoder unidirectional", 2},
-                                                {"--decoder input-feeding", 2}};
-  for (int i = 0; const auto& [options, format] : cases) {
+TEST_F(Family, EveryModelIsWrittenInTheNewestFormatAndContinues) {
+  const std::array cases = {"",
+                            "--encoder bidirectional --num-layers 1",
+                            "--residual false",
+                            "--residual false --num-layers 3",
+                            "--cell gru",
+                            "--attention dot",
+                            "--encoder bidirectional",
+                            "--encoder unidirectional",
+                            "--decoder input-feeding"};
+  for (int i = 0; const char* options : cases) {
     const std::string name = std::to_string(i++);
     ASSERT_THAT(train(name, options + std::string(" --train-steps 1")), Succeeds());
-    EXPECT_EQ(format_of(name), format) << options;
+    EXPECT_EQ(format_of(name), 2) << options;
     EXPECT_THAT(train(name, options + std::string(" --train-steps 2")), Succeeds()) << options;
   }
   EXPECT_THAT(train("0", "--cell gru"), ExitsWith(2, "--cell was lstm and is now gru"));

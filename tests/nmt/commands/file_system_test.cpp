@@ -100,11 +100,8 @@ TEST_F(FileSystem, FilesThatNfsHoldsOpenStopNothingAndAreSweptUpLater) {
   const std::string options = "--valid-size 0 --keep-checkpoints 1 --epochs ";
   ASSERT_THAT(train("run", options + "1"), Succeeds());
   folder.write("run/checkpoints/step-00000005/.nfs0001", "weights");
-  // As a kill leaves them, now and in earlier releases.
-  for (const Path left : {"step-00000010", ".step-00000004.partial"}) {
-    fs::create_directory(folder / "run/checkpoints" / left);
-    folder.write("run/checkpoints" / left / ".nfs0002", "weights");
-  }
+  fs::create_directory(folder / "run/checkpoints/step-00000010");  // as a kill leaves it
+  folder.write("run/checkpoints/step-00000010/.nfs0002", "weights");
   for (const char* epochs : {"2", "3"}) {
     EXPECT_THAT(run_with("", tiny("run", options + epochs)),
                 AllOf(Succeeds(), Not(ExitsWith(0, "warning"))));

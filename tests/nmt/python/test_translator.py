@@ -1,5 +1,6 @@
 import io
 import json
+import logging
 import os
 import signal
 import threading
@@ -66,6 +67,12 @@ class TranslatorTest(PackageTest):
         with self.assertLogs("nmt_train", "WARNING") as logs:
             self.model.translate(["a", "a b c"], max_input_length=2)
         self.assertIn("sources:2: cropped from 3 tokens", logs.output[0])
+
+    def test_each_may_have_a_logger_of_its_own(self):
+        models = {name: Translator(MODEL, logger=logging.getLogger(name), **CPU) for name in "ab"}
+        for name, other in "ab", "ba":
+            with self.assertLogs(name, "WARNING"), self.assertNoLogs(other):
+                models[name].translate(["a b c"], max_input_length=2)
 
     def test_threads_share_it(self):
         def translate(length):
