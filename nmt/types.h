@@ -37,6 +37,14 @@ class Option : public std::optional<T> {
   Option() = default;
   template <class U>
   Option(Default<U> fallback) : std::optional<T>(fallback.value), fallback_(fallback.value) {}
+  Option(const Option&) = default;
+
+  // It keeps its own default.
+  Option& operator=(const Option& other) {
+    std::optional<T>::operator=(other ? static_cast<const std::optional<T>&>(other) : fallback_);
+    given_ = other.given();
+    return *this;
+  }
   template <class U = T>
     requires std::is_constructible_v<T, U> && (!std::is_base_of_v<Option, std::decay_t<U>>)
   Option& operator=(U&& value) {

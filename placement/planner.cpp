@@ -86,6 +86,7 @@ std::vector<Layout> least_memory_layouts(const Problem& problem, const LayoutOpt
 
 class Search {
  public:
+  static constexpr double kNearlyFits = 1.005;
   enum class Goal : uint8_t { kFit, kSpeed };
 
   Search(const Problem& problem, const LayoutOptions& fixed, Goal goal, int64_t effort)
@@ -127,25 +128,33 @@ class Search {
       fitting.micro_batches = (fitting.micro_batches + 1) / 2;
   }
 
-  // From each start, the best first, takes any change that helps until none does.
+  // From each start, the best first. Just short of a fit, the rounding of shards makes many local
+  // optima, so there every layout that has been judged is a start.
   std::vector<PlanEstimate> climb() && {
-    std::ranges::stable_sort(starts_, better);
-    for (PlanEstimate current : starts_) {
-      std::vector<Layout> options = changes_of(current);
-      for (size_t next = 0, in_vain = 0; in_vain < options.size() && !done();) {
-        if (take_if_better(current, options[next % options.size()])) {
-          options = changes_of(current);
-          in_vain = 0;
-        } else {
-          ++next;
-          ++in_vain;
-        }
-      }
+    while (!starts_.empty() && !done()) {
+      const auto best = std::ranges::min_element(starts_, better);
+      PlanEstimate start = std::move(*best);
+      starts_.erase(best);
+      climb_from(std::move(start));
     }
     return leaders();
   }
 
  private:
+  // Takes any change that helps until none does.
+  void climb_from(PlanEstimate current) {
+    std::vector<Layout> options = changes_of(current);
+    for (size_t next = 0, in_vain = 0; in_vain < options.size() && !done();) {
+      if (take_if_better(current, options[next % options.size()])) {
+        options = changes_of(current);
+        in_vain = 0;
+      } else {
+        ++next;
+        ++in_vain;
+      }
+    }
+  }
+
   bool has_fit() const { return best_ && best_->fits(); }
 
   // A search for speed that has found nothing to run goes on for longer.
@@ -191,6 +200,7 @@ class Search {
     const auto [of_shape, is_first] = by_shape_.try_emplace(layout.shape, estimate);
     if (better(estimate, of_shape->second)) of_shape->second = estimate;
     if (!best_ || better(estimate, *best_)) best_ = &estimate;
+    if (goal_ == Goal::kFit && estimate.fullness.front() < kNearlyFits) starts_.push_back(estimate);
     return &estimate;
   }
 

@@ -93,7 +93,8 @@ ModelConfig parse_model(const Json& json, int64_t version) {
     if (!row.to_model || row.first_format > version) continue;
     const std::string key = model_key(row.name);
     if (!json.contains(key)) throw InputError(R"("{}" is missing)", key);
-    row.set(row.checked({word_in(json[key])}, '"' + key + '"'));
+    const bool is_name = row.type.kind == ValueType::Kind::kChoice;
+    row.set(row.checked({is_name ? text_at(json, key) : to_text(json[key])}, '"' + key + '"'));
     row.to_model(model);
   }
   if (model.tying == Tying::kAll && model.source_vocab_size != model.target_vocab_size) {

@@ -33,8 +33,7 @@ LoadedModel::LoadedModel(const DecodeConfig& config)
     : config_(config), saved_(open_models(config)), info_(saved_.front().info()) {}
 
 void LoadedModel::make_room(const Workload& needed, const SearchOptions& options) {
-  if (engine_)
-    return engine_->make_room(needed.longest_source, needed.longest_target, needed.beam_size);
+  if (engine_) return engine_->make_room(needed);
   use_fewest_devices(config_, std::bind_front(&LoadedModel::load, this, needed, options));
   saved_.clear();
 }
@@ -47,7 +46,8 @@ void LoadedModel::load(Workload workload, const SearchOptions& options,
   workload.typical_batch = {
       .sentences = options.batch_size_on(devices.front()),
       .source_length = std::clamp(workload.longest_source, 1, kTypicalLength),
-      .target_length = std::clamp(workload.longest_target, 1, kTypicalLength)};
+      .target_length =
+          std::min(std::max(workload.longest_target, workload.longest_output), kTypicalLength)};
   auto engine = std::make_unique<Engine>(place(workload, devices, {}), *config_.gpu_allow_growth);
   for (size_t m = 0; m < saved_.size(); ++m)
     engine->load(m, [&](const auto&... slice) { saved_[m].weights().read(slice...); });
@@ -57,9 +57,10 @@ void LoadedModel::load(Workload workload, const SearchOptions& options,
 std::vector<std::vector<Hypothesis>> LoadedModel::search(std::span<const Ids> sources, int longest,
                                                          const SearchOptions& options,
                                                          std::span<const int64_t> numbers) {
-  Workload needed;
-  needed.make_room(longest, options.longest_output(longest) + 1, options.beam_size);
-  make_room(needed, options);
+  make_room({.longest_source = longest,
+             .beam_size = options.beam_size,
+             .longest_output = options.longest_output(longest) + 1},
+            options);
   const Interruptible interruptible;
   return nmt::search(*engine_, sources, options, numbers);
 }

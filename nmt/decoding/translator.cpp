@@ -160,6 +160,8 @@ class Translator::Impl {
   InputCheck source_check, target_check;
   int64_t decoded = 0;  // sources, over all calls
   int64_t sampling_start = 0, attention_start = 0;
+  int64_t own_sampling_start = 0;  // A restart under a seed of set_options lasts only as that does.
+  bool has_other_seed = false;
 
  private:
   template <class Token>
@@ -216,10 +218,15 @@ void Translator::set_options(const DecodeConfig& options) {
   thread_->check_idle();
   impl_->configure(over_model_defaults(options, impl_->own_config));
   if (options.attention_output) impl_->attention_start = impl_->decoded;
+  if (std::exchange(impl_->has_other_seed, options.seed.has_value()))
+    impl_->sampling_start = impl_->own_sampling_start;
   thread_->context().stop_signal = 0;
 }
 
-void Translator::restart_sampling() { impl_->sampling_start = impl_->decoded; }
+void Translator::restart_sampling() {
+  impl_->sampling_start = impl_->decoded;
+  if (!impl_->has_other_seed) impl_->own_sampling_start = impl_->decoded;
+}
 
 Translator::Lines Translator::translate(const Lines& sources) {
   Lines best;

@@ -94,13 +94,15 @@ void Engine::reserve_planned_memory() {
   executor_.run(std::move(claim));
 }
 
-void Engine::make_room(int source_length, int target_length, int beam_size) {
+void Engine::make_room(const Workload& needed) {
   Workload workload = placement_.workload;
-  if (source_length <= workload.longest_source && target_length <= workload.longest_target &&
-      beam_size <= workload.beam_size) {
-    return;
+  bool grows = false;
+  for (const auto size : {&Workload::longest_source, &Workload::longest_target,
+                          &Workload::longest_output, &Workload::beam_size}) {
+    grows |= needed.*size > workload.*size;
+    workload.*size = std::max(workload.*size, needed.*size);
   }
-  workload.make_room(source_length, target_length, beam_size);
+  if (!grows) return;
   Placement larger = dry_run(workload, placement_.devices, placement_.plan);
   if (!fits(larger)) {
     throw OutOfMemory(

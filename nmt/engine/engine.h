@@ -60,7 +60,7 @@ class Engine {
 
   // Plans memory for longer sentences or a wider beam, with the models where they are. Throws
   // OutOfMemory, and changes nothing, if that does not fit.
-  void make_room(int source_length, int target_length, int beam_size);
+  void make_room(const Workload& needed);
 
   // Between `start` and `finish` the devices are at work, and only `prepare` may be called: the
   // next step is made ready while this one runs. `step` must live until `finish` returns.

@@ -65,23 +65,27 @@ bool ByteSource::read_some(std::string& bytes) {
   return !at_end_ || has_more_;
 }
 
-// One chunk at a time, since a chunk of input may hold gigabytes. Zeros may end a file.
+// One chunk at a time, since a chunk of input may hold gigabytes.
 void ByteSource::decompress(std::string& bytes) {
   using enum Decompressor::Status;
-  in_padding_ |= !member_ && input_.starts_with('\0');
-  auto status = in_padding_ && input_.find_first_not_of('\0') != input_.npos ? kDamaged : kEnded;
-  if (in_padding_) input_.clear();
+  if (!member_ && input_.starts_with('\0')) {
+    in_padding_ = true;
+    input_.erase(0, input_.find_first_not_of('\0'));
+  }
+  // Zeros may end any file. Only xz's streams may follow them: elsewhere they are a hole.
+  if (!input_.empty() && std::exchange(in_padding_, false) && !input_.starts_with('\xfd'))
+    refuse_damage("it has zeros between its parts");
   if (!member_ && !input_.empty()) member_ = (*factory_)();
 
   bytes.resize(bytes.size() + kChunkBytes);
   std::span<char> output = std::span(bytes).last(kChunkBytes);
   std::string_view rest = input_;
-  if (member_) status = member_->step(rest, output);
+  const auto status = member_ ? member_->step(rest, output) : kEnded;
   bytes.resize(bytes.size() - output.size());
   input_.erase(0, input_.size() - rest.size());
   has_more_ = !input_.empty() || output.empty();
-  if (status == kDamaged || (status == kGoesOn && at_end_ && !has_more_))
-    throw InputError("{} is cut off or damaged; copy or download it again", name_);
+  if (status == kDamaged) refuse_damage("it fails a check");
+  if (status == kGoesOn && at_end_ && !has_more_) refuse_damage("it ends too soon");
   if (status == kEnded) member_.reset();
 
   // A window takes memory only as it fills, and a small file never fills it.
@@ -95,10 +99,16 @@ void ByteSource::decompress(std::string& bytes) {
   }
 }
 
+void ByteSource::refuse_damage(std::string_view sign) const {
+  throw InputError("{} is cut off or damaged ({}); copy or download it again", name_, sign);
+}
+
 void ByteSource::refuse_container(std::string_view start) const {
   using namespace std::string_view_literals;
   constexpr size_t kTarMagic = 257;  // where it lies
   refuse_pointer_file(start, name_);
+  if (find_decompressor(start))
+    throw InputError("{} has been compressed twice; unpack it once", name_);
   if (start.starts_with("PAR1\x15") || start.starts_with("ARROW1\0"sv) ||
       start.starts_with("\xff\xff\xff\xff")) {
     throw InputError(

@@ -21,6 +21,7 @@ class ByteSource {
  private:
   void read_input();
   void decompress(std::string& bytes);
+  [[noreturn]] void refuse_damage(std::string_view sign) const;
   void refuse_container(std::string_view start) const;
 
   std::string name_;

@@ -1,6 +1,6 @@
 // gzip, xz, bzip2 and zstd, each by its makers' library. No library for all four will do:
-// libarchive checks no gzip checksum, Boost.Iostreams misses a cut in zstd, and neither reads `zstd
-// --long`.
+// libarchive checks no gzip checksum, Boost.Iostreams misses a cut in zstd, and neither reads
+// zstd's long windows.
 #pragma once
 
 #include <cstdint>

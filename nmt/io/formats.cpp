@@ -6,6 +6,7 @@
 #include "nmt/io/conversations.h"
 #include "nmt/io/dialogue.h"
 #include "nmt/io/json_records.h"
+#include "nmt/io/names.h"
 #include "nmt/io/unicode.h"
 #include "src/base/errors.h"
 
@@ -114,6 +115,12 @@ Format format_of(LineReader& reader, bool wait) {
 }
 
 void refuse_format(LineReader& reader, std::string_view role) {
+  if (reader.named_format() != NamedFormat::kAuto) {
+    throw InputError(
+        "the option that names {} cannot take --format {}, which was given now or earlier in the "
+        "run; give --format auto",
+        reader.name(), name_of(reader.named_format()));
+  }
   throw InputError("{} {}", reader.name(), describe(format_of(reader), reader.first_line(), role));
 }
 

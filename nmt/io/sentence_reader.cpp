@@ -55,8 +55,8 @@ void SentenceReader::refuse_late_array(std::string_view line) {
   may_be_array_ = false;
   if (!opens_json('[' + std::string(line))) return;
   throw InputError(
-      "{} is a JSON array, but its \"[\" came alone and was taken for a sentence; save it as a "
-      "file, or send a sentence on each line, as `jq -r '.[]'` does",
+      "{} is a JSON array, but its \"[\" came alone and was taken for a sentence; give "
+      "--format json, or send a sentence on each line, as `jq -r '.[]'` does",
       name());
 }
 

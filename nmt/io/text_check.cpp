@@ -22,8 +22,9 @@ bool is_markup(std::string_view line) {
 
 bool is_record(std::string_view line) {
   if (line.ends_with(',')) line.remove_suffix(1);
-  const bool bracketed = (line.starts_with('{') && line.ends_with('}')) ||
-                         (line.starts_with("[\"") && line.ends_with(']'));
+  const bool bracketed =
+      (line.starts_with('{') && line.ends_with('}')) ||
+      ((line.starts_with("[\"") || line.starts_with("[{")) && line.ends_with(']'));
   return (bracketed && has(line, "\"")) || (line.starts_with('"') && has(line, "\": "));
 }
 

@@ -74,9 +74,11 @@ class Splitter {
 
 QuotingEvidence read_tsv(LineReader& reader, const TsvOptions& options, const PairVisitor& visit) {
   const Format format = format_of(reader);
-  const bool has_tab = reader.first_line().find('\t') != std::string_view::npos;
-  if (format == Format::kParlAi || (format != Format::kPlain && !has_tab))
-    refuse_format(reader, options.role);
+  // A tab outweighs a guess from how the line starts.
+  const bool may_be_table = reader.first_line().find('\t') != std::string_view::npos &&
+                            reader.named_format() == NamedFormat::kAuto &&
+                            format != Format::kParlAi;
+  if (format != Format::kPlain && !may_be_table) refuse_format(reader, options.role);
 
   Splitter splitter(reader, options);
   QuotingEvidence quoting;

@@ -180,7 +180,12 @@ Exchanges open_exchanges(const Workload& workload, const Plan& plan, const Devic
     std::vector<Device*> members;
     for (int i = position; i < plan.devices_used(); i += plan.group_size)
       members.push_back(devices[i].get());
-    exchanges.emplace_back(route, members, workload.cluster);
+    try {
+      exchanges.emplace_back(route, members, workload.cluster);
+    } catch (const Error&) {
+      exchanges.clear();  // Unwinding would abandon the earlier ones, and the job may go on.
+      throw;
+    }
   }
   return exchanges;
 }
@@ -320,13 +325,8 @@ std::vector<int64_t> DryRun::peak_bytes() {
     cover_step(Schedule(std::move(one_by_one)));
   }
   if (workload_.longest_source > 0) {
-    Program scoring =
-        record_step({one_each, workload_.longest_source, workload_.longest_target}, 0, false);
-    if (workload_.optimizer) {
-      cover_any_order(scoring, 0);
-    } else {
-      cover_step(Schedule(std::move(scoring)));
-    }
+    cover_any_order(
+        record_step({one_each, workload_.longest_source, workload_.longest_target}, 0, false), 0);
     const std::vector<int64_t> decoding = decoding_bytes(
         models_, one_each, workload_.longest_source,
         std::max(workload_.longest_target, workload_.longest_output), workload_.beam_size);

@@ -158,9 +158,9 @@ Placement dry_run(const Workload& workload, const std::vector<DeviceSpec>& devic
   // tightly than the worst one, or for decoding a whole batch at once.
   std::vector<int64_t> for_decoding;
   if (!workload.optimizer) {
-    for_decoding = decoding_bytes(run.models(), workload.typical_batch.sentences,
-                                  workload.typical_batch.source_length, workload.longest_target,
-                                  workload.beam_size);
+    for_decoding = decoding_bytes(
+        run.models(), workload.typical_batch.sentences, workload.typical_batch.source_length,
+        std::max(workload.longest_target, workload.longest_output), workload.beam_size);
   }
   for (int i = 0; i < plan.devices_used(); ++i) {
     int64_t& peak = placement.peak_bytes[i];

@@ -217,6 +217,7 @@ void apply_memory_limits(const std::vector<int64_t>& limits, std::vector<DeviceS
 }
 
 std::vector<DeviceSpec> select_devices(const DeviceOptions& options) {
+  cpu::unpin_thread();
   std::vector<DeviceSpec> devices =
       parse_devices(options.devices == "auto" ? automatic_devices(options) : options.devices);
   switch (devices[0].kind) {

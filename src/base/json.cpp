@@ -18,7 +18,7 @@ const Json& member(const Json& object, std::string_view key, bool (Json::*is_kin
 }  // namespace
 
 Json parse_json_object(std::string_view text) {
-  if (text.size() > kMaxJsonBytes) throw InputError("it is over {} bytes long", kMaxJsonBytes);
+  if (text.size() > kMaxJsonBytes) throw InputError("it is over {} MiB long", kMaxJsonBytes >> 20);
   // Copying and printing a value recurse, and this kind of parsing is quadratic in the objects.
   int objects = 0;
   const auto limit = [&](int depth, Json::parse_event_t event, Json&) {
@@ -31,7 +31,8 @@ Json parse_json_object(std::string_view text) {
   try {
     json = Json::parse(text, limit);
   } catch (const Json::exception& error) {
-    throw InputError("it is not valid JSON: {:.200}", error.what());
+    const std::string_view reason = error.what();  // after the library's number, in brackets
+    throw InputError("it is not JSON: {:.200}", reason.substr(reason.find(' ') + 1));
   }
   if (!json.is_object()) throw InputError("it is not a JSON object");
   return json;

@@ -1,5 +1,6 @@
 #include "src/cpu/host.h"
 
+#include <omp.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -12,6 +13,9 @@ namespace nmt::cpu {
 namespace {
 
 using Path = std::filesystem::path;
+
+constexpr int kMasks = 8;  // The kernel refuses a mask that is too short for the machine.
+constexpr size_t kMaskBytes = kMasks * sizeof(cpu_set_t);
 
 // Of the first processor; empty if there is no such line.
 std::string processor_info(const Path& root, std::string_view name) {
@@ -49,14 +53,24 @@ double share_of_cores(const Cpus& own, const std::vector<Cpus>& others, const Pa
 }  // namespace
 
 Cpus allowed_cpus() {
-  std::vector<cpu_set_t> mask(8);  // The kernel refuses one that is too short for the machine.
-  const size_t bytes = mask.size() * sizeof(cpu_set_t);
-  sched_getaffinity(0, bytes, mask.data());
+  std::vector<cpu_set_t> mask(kMasks);
+  sched_getaffinity(0, kMaskBytes, mask.data());
+  for (int place = 0; place < omp_get_num_places(); ++place) {
+    Cpus cpus(omp_get_place_num_procs(place));
+    omp_get_place_proc_ids(place, cpus.data());
+    for (const int cpu : cpus) CPU_SET_S(cpu, kMaskBytes, mask.data());
+  }
   Cpus cpus;
-  for (int cpu = 0; cpu < std::ssize(mask) * CPU_SETSIZE; ++cpu) {
-    if (CPU_ISSET_S(cpu, bytes, mask.data())) cpus.push_back(cpu);
+  for (int cpu = 0; cpu < kMasks * CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET_S(cpu, kMaskBytes, mask.data())) cpus.push_back(cpu);
   }
   return cpus;
+}
+
+void unpin_thread() {
+  std::vector<cpu_set_t> mask(kMasks);
+  for (const int cpu : allowed_cpus()) CPU_SET_S(cpu, kMaskBytes, mask.data());
+  sched_setaffinity(0, kMaskBytes, mask.data());
 }
 
 Host survey(const Cpus& own, const std::vector<Cpus>& others, const Path& root) {

@@ -11,8 +11,11 @@ namespace nmt::cpu {
 // As the system numbers them, in order. Each hyperthread is one.
 using Cpus = std::vector<int>;
 
-// The calling thread's affinity mask.
+// Under OMP_PROC_BIND, loading OpenMP pins the process to the first of its places. These are the
+// calling thread's affinity mask, and all those places.
 Cpus allowed_cpus();
+// Lets the calling thread, and those that it starts, use them all.
+void unpin_thread();
 
 struct Host {
   std::string model;

@@ -107,7 +107,7 @@ TEST(PlanFiles, TiedEmbeddingsNeedEqualShards) {
 
 TEST(PlanFiles, OtherFilesAreRefusedByName) {
   EXPECT_THAT(error_of([] { load("{"); }), testing::ContainsRegex("plan.json .* not JSON"));
-  EXPECT_THAT(error_of([] { load(std::string(2 * kMiB, ' ')); }), HasSubstr("over 1 MiB"));
+  EXPECT_THAT(error_of([] { load(std::string(5 * kMiB, ' ')); }), HasSubstr("over 4 MiB"));
   EXPECT_THAT(error_of([] { read_plan(TempFolder() / "absent.json", toy_problem(4)); }),
               HasSubstr("absent.json"));
 }

@@ -14,6 +14,7 @@ using onednn::Layout;
 
 // Some of oneDNN's kernels want scratch memory for the whole result in fp32.
 constexpr size_t kMostScratchBytes = 8 * kMiB;
+constexpr int64_t kTile = 32;  // columns, on AMX
 
 dnnl::memory::data_type type_of(const Tensor& matrix) {
   using Type = dnnl::memory::data_type;
@@ -27,17 +28,18 @@ Layout layout_of(const Tensor& matrix, bool transposed = false) {
                     : Layout({matrix.rows, matrix.cols}, type, Dims{matrix.stride, 1});
 }
 
-// On AMX, some releases of oneDNN 3 misread a strided left factor whose rows end inside a tile.
-Matmul with_safe_left(Matmul op, Scratch& scratch) {
-  constexpr int64_t kTile = 32;
-  const Tensor left = op.left;
-  if (left.contiguous() || left.cols % kTile == 0) return op;
-  op.left = scratch.matrix(left.rows, left.cols, left.cols, left.type);
-  for (int64_t row = 0; row < left.rows; ++row) {
-    std::memcpy(op.left.slice_rows(row, 1).data(), left.slice_rows(row, 1).data(),
-                left.cols * size_of(left.type));
+void copy_rows(const Tensor& out, const Tensor& in) {
+  for (int64_t row = 0; row < in.rows; ++row) {
+    std::memcpy(out.slice_rows(row, 1).data(), in.slice_rows(row, 1).data(),
+                in.cols * size_of(in.type));
   }
-  return op;
+}
+
+Tensor contiguous(const Tensor& matrix, Scratch& scratch) {
+  if (matrix.contiguous()) return matrix;
+  const Tensor copy = scratch.matrix(matrix.rows, matrix.cols, matrix.cols, matrix.type);
+  copy_rows(copy, matrix);
+  return copy;
 }
 
 dnnl::memory memory_in(Scratch& scratch, const Layout& layout) {
@@ -71,16 +73,24 @@ void execute(const dnnl::matmul& primitive, const Description& description, cons
 }  // namespace
 
 void multiply_bf16(const Matmul& given, Arena& arena) {
+  const int64_t rows = given.out.rows;
+  const auto in_two = [&](int64_t cut) {
+    for (const Range part : {Range{0, cut}, Range{cut, rows}})
+      multiply_bf16(given.part(part, {0, given.out.cols}, {0, given.depth()}), arena);
+  };
+  // On AMX, some releases of oneDNN 3 misread a strided left factor whose rows end inside a tile.
+  // Of a transposed one, only that end need be copied.
+  const bool ragged = !given.left.contiguous() && given.left.cols % kTile != 0;
+  if (ragged && given.transpose_left && rows > kTile) return in_two(rows - rows % kTile);
   Scratch scratch(arena);
-  const Matmul op = with_safe_left(given, scratch);
+  Matmul op = given;
+  if (ragged) op.left = contiguous(op.left, scratch);
   const Description description = describe(op, layout_of(op.right, op.transpose_right));
-  const bool halve = description.scratchpad_desc().get_size() > kMostScratchBytes &&
-                     op.out.size() * sizeof(float) > kMostScratchBytes && op.out.rows > 1;
-  if (!halve) return execute(dnnl::matmul(description), description, op, plain_right(op), scratch);
-  for (const int half : {0, 1}) {
-    multiply_bf16(op.part(Range{0, op.out.rows}.part(half, 2), {0, op.out.cols}, {0, op.depth()}),
-                  arena);
+  if (description.scratchpad_desc().get_size() > kMostScratchBytes &&
+      op.out.size() * sizeof(float) > kMostScratchBytes && rows > 1) {
+    return in_two(rows / 2);
   }
+  execute(dnnl::matmul(description), description, op, plain_right(op), scratch);
 }
 
 struct Bf16Product::State {
@@ -89,27 +99,26 @@ struct Bf16Product::State {
   dnnl::matmul primitive;  // once `right` is filled
 };
 
-Bf16Product::Bf16Product(const Matmul& op, Scratch& scratch) {
+// oneDNN 2 reads packed weights only beside contiguous matrices, so others are copied.
+Bf16Product::Bf16Product(Matmul op, Scratch& scratch) {
+  for (Tensor* matrix : {&op.left, &op.out}) matrix->stride = matrix->cols;
   const Description description =
-      describe(with_safe_left(op, scratch),
-               {{op.depth(), op.out.cols}, type_of(op.right), dnnl::memory::format_tag::any});
+      describe(op, {{op.depth(), op.out.cols}, type_of(op.right), dnnl::memory::format_tag::any});
   state_ =
       std::make_shared<State>(State{description, memory_in(scratch, description.weights_desc())});
 }
 
 void Bf16Product::multiply(const Matmul& given, Arena& arena) {
   auto& [description, right, primitive] = *state_;
-  Scratch scratch(arena);
-  const Matmul op = with_safe_left(given, scratch);
   if (!primitive) {
-    onednn::reorder(plain_right(op), right);
+    onednn::reorder(plain_right(given), right);
     primitive = dnnl::matmul(description);
   }
-  if (layout_of(op.left) != description.src_desc()) {  // A pass's first may have another stride.
-    description = describe(op, right.get_desc());
-    primitive = dnnl::matmul(description);
-  }
+  Scratch scratch(arena);
+  Matmul op = given;
+  for (Tensor* matrix : {&op.left, &op.out}) *matrix = contiguous(*matrix, scratch);
   execute(primitive, description, op, right, scratch);
+  if (!given.out.contiguous()) copy_rows(given.out, op.out);
 }
 
 }  // namespace nmt::cpu

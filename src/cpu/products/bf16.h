@@ -15,7 +15,7 @@ void multiply_bf16(const Matmul& given, Arena& arena);
 // oneDNN likes it best.
 class Bf16Product {
  public:
-  Bf16Product(const Matmul& op, Scratch& scratch);
+  Bf16Product(Matmul op, Scratch& scratch);
 
   void multiply(const Matmul& given, Arena& arena);
 

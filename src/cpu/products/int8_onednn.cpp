@@ -4,6 +4,7 @@
 #include "src/cpu/products/onednn.h"
 #include "src/cpu/products/panels.h"
 #include "src/cpu/threads/instructions.h"
+#include "src/cpu/threads/thread_pool.h"
 
 namespace nmt::cpu {
 namespace {
@@ -126,6 +127,7 @@ class OnednnKernel final : public Int8Kernel {
 }  // namespace
 
 std::unique_ptr<Int8Kernel> onednn_kernel(int64_t cols, int64_t depth) {
+  const KernelMode mode;  // oneDNN's choice of layout depends on its number of threads.
   static const Primitive fastest = fastest_primitive();
   return std::make_unique<OnednnKernel>(fastest, cols, depth);
 }

@@ -18,10 +18,10 @@ std::vector<Matmul> parts_of(const Matmul& op, int threads) {
   for (int other = 2; other <= threads; ++other) {
     if (threads % other == 0 && sides(other) <= sides(down)) down = other;
   }
-  const auto cut = [](int64_t size, int index, int count) {
-    constexpr int64_t kGrain = 16;  // a cache line of columns
-    const Range grains = Range{0, divide_up(size, kGrain)}.part(index, count);
-    return Range{std::min(grains.begin * kGrain, size), std::min(grains.end * kGrain, size)};
+  const int64_t grain = 64 / size_of(op.left.type);  // a cache line of columns
+  const auto cut = [&](int64_t size, int index, int count) {
+    const Range grains = Range{0, divide_up(size, grain)}.part(index, count);
+    return Range{std::min(grains.begin * grain, size), std::min(grains.end * grain, size)};
   };
   std::vector<Matmul> parts;
   for (int i = 0; i < threads; ++i) {

@@ -17,19 +17,26 @@ namespace nmt::cpu {
 namespace {
 
 using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
 
 // Waking a thread takes as long as many of the loops that decode one sentence, so a helper spins
 // through the gaps between them. Thread 0 soon sleeps, which frees a core for a helper that lost
 // its own in the middle of a task.
 constexpr auto kHelperSpin = 1000us;
 constexpr auto kLeaderSpin = 200us;
+constexpr auto kStarved = 20ms;  // without a core in one loop; far more than a time slice
+
+Clock::duration time_on_core() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
 
 void await(const std::atomic<uint32_t>& counter, std::chrono::microseconds spin, const auto& done) {
-  const auto now = std::chrono::steady_clock::now;
   uint32_t seen = counter;
   if (done(seen)) return;
-  for (const auto start = now(); !done(seen); seen = counter) {
-    if (now() - start > spin) counter.wait(seen);
+  for (const auto start = Clock::now(); !done(seen); seen = counter) {
+    if (Clock::now() - start > spin) counter.wait(seen);
 #ifdef __x86_64__
     _mm_pause();
 #endif
@@ -39,18 +46,11 @@ void await(const std::atomic<uint32_t>& counter, std::chrono::microseconds spin,
 }  // namespace
 
 ThreadPool::ThreadPool(int threads) : arenas_(threads), stretches_(threads) {
-  // A helper that shared a core with a busy program would hold up every loop. At the lowest
-  // priority it leaves that core alone. Under a quota the other work is the host's, which would
-  // take it all.
-  constexpr int kLowestPriority = 19;
+  // Under a quota the other work is the host's, which would take it all.
   const bool yields = threads > 1 && std::isinf(resources().cpu_quota);
   try {
-    for (int thread = 1; thread < threads; ++thread) {
-      helpers_.emplace_back([=, this] {
-        if (yields) setpriority(PRIO_PROCESS, 0, kLowestPriority);  // On Linux, of this thread.
-        serve(thread);
-      });
-    }
+    for (int thread = 1; thread < threads; ++thread)
+      helpers_.emplace_back(&ThreadPool::serve, this, thread, yields);
   } catch (...) {
     stop();
     throw;
@@ -65,7 +65,7 @@ void ThreadPool::stop() {
 }
 
 void ThreadPool::run(int64_t tasks, const void* body, Call call) {
-  if (tasks == 1 || size() == 1) {
+  if (tasks == 1 || size() == 1 || Clock::now() < alone_until_.load()) {
     for (int64_t task = 0; task < tasks; ++task) call(body, task, 0);
     return;
   }
@@ -98,14 +98,29 @@ void ThreadPool::claim_tasks(int thread) try {
 
 // A helper counts itself in before it looks at the epoch, and thread 0 closes the epoch before it
 // looks at the count. So a helper that comes late never sees a loop that is gone.
-void ThreadPool::serve(int thread) {
+//
+// One that shared a core with a busy program would hold up every loop. At the lowest priority it
+// leaves that core alone. But if every core is busy it starves with a task in hand, so then the
+// pool does without helpers for twenty times the time lost.
+void ThreadPool::serve(int thread, bool yields) {
+  constexpr int kLowestPriority = 19;
+  if (yields) setpriority(PRIO_PROCESS, 0, kLowestPriority);  // On Linux, of this thread.
   const KernelMode mode;
+  Clock::time_point sampled;  // Reading the time on the core is slow, so it is done seldom.
+  Clock::duration on_core{};
   for (uint32_t latest = 0;;) {
     await(epoch_, kHelperSpin, [&](uint32_t epoch) { return epoch % 2 == 1 && epoch != latest; });
+    const Clock::time_point start = Clock::now();
+    if (start - sampled > kStarved / 4)
+      std::tie(sampled, on_core) = std::pair(start, time_on_core());
     ++helping_;
     latest = epoch_;
     if (stopping_) return;
     if (latest % 2 == 1) claim_tasks(thread);
+    if (const Clock::time_point end = Clock::now(); yields && end - start > kStarved) {
+      const auto lost = std::min<Clock::duration>(end - start - (time_on_core() - on_core), 500ms);
+      if (lost > kStarved) alone_until_ = end + 20 * lost;
+    }
     if (--helping_ == 0) helping_.notify_one();
   }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <exception>
 #include <thread>
 
@@ -38,7 +39,7 @@ class ThreadPool {
 
   void run(int64_t tasks, const void* body, Call call);
   void claim_tasks(int thread);
-  void serve(int thread);
+  void serve(int thread, bool yields);
   void stop();
 
   std::vector<Arena> arenas_;
@@ -46,6 +47,7 @@ class ThreadPool {
   std::vector<std::jthread> helpers_;
   std::atomic<bool> failed_ = false, stopping_ = false;
   std::exception_ptr failure_;
+  std::atomic<std::chrono::steady_clock::time_point> alone_until_{};
   // Thread 0 writes the first of these cache lines, and the helpers the second.
   alignas(64) std::atomic<uint32_t> epoch_ = 0;  // odd while a loop takes helpers
   const void* body_ = nullptr;

@@ -232,10 +232,10 @@ TEST_F(RunFolderTest, AModelNeedsOnlyItsShapeWeightsAndTokenizer) {
 
   const std::array<const char*, 3> cases[] = {
       {"\"hidden_size\": 3", "\"hidden_size\": 4", "but config.json implies"},
-      {"\"hidden_size\": 3", "\"hidden_size\": 4294967299", "must be from 1 to 65536"},
-      {"\"encoder_layers\": 1", "\"encoder_layers\": \"1\"", "must be a whole number"},
+      {"\"hidden_size\": 3", "\"hidden_size\": 4294967299", "from 1 to 65536"},
+      {"\"encoder_layers\": 1", "\"encoder_layers\": \"1\"", "takes a whole number"},
       {"\"source_vocab_size\": 6", "\"source_vocab_size\": 5", "has 6 source and 6 target tokens"},
-      {"general", "luong", "must be one of additive|general"},
+      {"general", "luong", "takes one of additive|general"},
       {"\"beam-size\": 3", "\"beam-size\": -3", "--beam-size takes"},
   };
   for (const auto& [from, to, message] : cases) {

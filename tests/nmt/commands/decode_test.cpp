@@ -60,11 +60,22 @@ TEST_F(Decode, APlanOfEachFormatStillRuns) {
   }
 }
 
+TEST_F(Decode, OpenMpsBindingTakesNoCoresAway) {
+  const auto devices_under = [&](const char* setting) {
+    return Process(folder.path(), "devices --devices cpu:0", setting).finish().output;
+  };
+  const auto threads_in = [](const std::string& text) { return text.substr(text.rfind(',')); };
+  EXPECT_EQ(threads_in(devices_under("export OMP_PROC_BIND=true")), threads_in(devices_under(":")));
+}
+
 TEST_F(Decode, ANamedFormatOverrulesTheGuess) {
   const std::string page = "<html>\na b\n";
   EXPECT_THAT(translate(page), ExitsWith(2, "is a web page"));
   EXPECT_THAT(translate(page, "--format text").output, testing::EndsWith("\nA B\n"));
   EXPECT_EQ(translate("\"a b\"\n", "--format json").output, "A B\n");
+  EXPECT_THAT(translate("a b\n", "--format parlai"), ExitsWith(2, "cannot take --format parlai"));
+  folder.write("pairs.tsv", "a\tA\n");
+  EXPECT_THAT(run("--train-tsv pairs.tsv --format json --dry-run"), ExitsWith(2, "--format auto"));
 }
 
 TEST_F(Decode, ARunThatDidNotRecordItsOriginTakesAnyInitFrom) {

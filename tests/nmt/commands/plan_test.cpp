@@ -70,7 +70,7 @@ TEST_F(Planning, AWrongPlanIsRefusedWithTheReason) {
     EXPECT_THAT(run("plan --plan wrong.json" + small), ExitsWith(2, reason));
   }
   folder.write("wrong.json", std::string(100, '['));
-  EXPECT_THAT(run("plan --plan wrong.json" + small), ExitsWith(2, "nests"));
+  EXPECT_THAT(run("plan --plan wrong.json" + small), ExitsWith(2, "nested over"));
 }
 
 TEST_F(Planning, AHardwareFileDescribesAnyGpusAndItsFaultsHaveLines) {

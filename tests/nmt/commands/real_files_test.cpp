@@ -90,12 +90,12 @@ TEST_F(RealFiles, FilesPastALimitAreRefusedByName) {
     std::string arguments;
     const char* message;
   } cases[] = {
-      {"plan.json", deep, tiny("run", "--plan plan.json"), "nests more than"},
-      {"plan.json", large, tiny("run", "--plan plan.json"), "over 1 MiB"},
+      {"plan.json", deep, tiny("run", "--plan plan.json"), "nested over 16 deep"},
+      {"plan.json", large, tiny("run", "--plan plan.json"), "over 4 MiB"},
       {"gpus.yaml", deep, "plan --hardware gpus.yaml", "line 1"},
       {"gpus.yaml", large, "plan --hardware gpus.yaml", "over 1 MiB"},
       {"model/config.json", deep, "translate --model model", "nested over 16 deep"},
-      {"model/config.json", large, "translate --model model", "over 4194304 bytes"},
+      {"model/config.json", large, "translate --model model", "over 4 MiB"},
       {"long.tsv", "a\t" + large, tiny("run", "--train-tsv long.tsv"), "limit of 1048576 bytes"},
   };
   for (const auto& row : cases) {

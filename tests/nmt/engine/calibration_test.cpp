@@ -43,9 +43,9 @@ TEST_F(Calibration, KeepsSpeedsApartByWhatTheyDependOn) {
   keep_speeds(2);
   const double typical = devices[0].speeds.flops;
   EXPECT_EQ(kept()[0].speeds.flops, typical / 2);
-  setenv("OMP_PROC_BIND", "spread,close", 1);
+  devices[0].precision = Precision::kBf16;
   EXPECT_EQ(kept()[0].speeds.flops, typical);
-  unsetenv("OMP_PROC_BIND");
+  devices[0].precision = Precision::kFp32;
   ++devices[0].threads;
   EXPECT_EQ(kept()[0].speeds.flops, typical);
 }

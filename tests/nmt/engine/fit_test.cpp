@@ -75,6 +75,7 @@ TEST_P(SeededFits, ThePlannerFitsWhereverAnExplicitLayoutDoes) {
     plan = with_layer_shards(draw, workload.model, plan, layer_shards, layer_shards);
     plan.micro_batches = draw.between(1, kLargestBatch.sentences);
     plan.softmax_block = kSmallestSoftmaxBlock;
+    plan.kernels = problem.kernels;  // as a plan file's are
     least = std::min(least, std::ranges::max(problem.peak_bytes(plan)));
 
     // And the planner's own best with some layout options.

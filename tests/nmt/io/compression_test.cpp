@@ -95,6 +95,17 @@ TEST_P(Compressor, RefusesATarArchiveInside) {
               mentions("/text is a tar archive", "tar -xf"));
 }
 
+TEST_P(Compressor, RefusesAFileThatIsCompressedTwice) {
+  EXPECT_THAT(error_of([&] { decompressed_lines(pack(pack("a\n", "xz"), GetParam())); }),
+              mentions("compressed twice"));
+}
+
+TEST(Xz, MayHaveZerosBetweenStreams) {
+  const std::string zeros(100'000, '\0');
+  EXPECT_EQ(decompressed_lines(pack("a\n", "xz") + zeros + pack("b\n", "xz") + zeros),
+            (Lines{"a", "b"}));
+}
+
 TEST(Gzip, MayEndInZerosButHasNoneBetweenMembers) {
   const std::string padded = gzip("a\n") + std::string(100'000, '\0');
   EXPECT_EQ(decompressed_lines(padded), Lines{"a"});

@@ -44,6 +44,7 @@ class TranslatorTest(PackageTest):
 
         self.assertEqual(draw(seed=7), draw(seed=7))
         self.assertNotEqual(draw(), draw())
+        self.assertNotEqual([draw(seed=7), draw()], [draw(seed=7), draw()])
 
     def test_takes_a_files_lines_as_they_are_read(self):
         lines = io.StringIO("\ufeffa b\r\n\nb a", newline="")

@@ -82,7 +82,7 @@ TEST(EventFile, HoldsEachSetsFiguresAndSamplesAndDropsThemWithTheirValidation) {
     log.write_samples("news", 7, "hi");
     log.write("valid_set", 7, {}, "\"train\"");
   }
-  const std::string lines = R"({"event":"valid_set","step":7,"set":"news","bleu":2})"
+  const std::string lines = R"({"event":"valid_set","step":7,"set":"news","bleu":2.0})"
                             "\n"
                             R"({"event":"valid_set","step":7,"set":"\"train\""})"
                             "\n";

@@ -169,6 +169,17 @@ TEST_F(Library, AMemberThatIsEmplacedOrChangedInPlaceIsGiven) {
   EXPECT_EQ(*Translator(decoding).config().beam_size, 5);
 }
 
+TEST_F(Library, AMemberThatIsAssignedAnotherKeepsItsOwnDefault) {
+  DecodeConfig other;
+  other.beam_size = 3;
+  other.top_k = other.beam_size;
+  EXPECT_TRUE(other.top_k.given());
+  other.top_k.reset();
+  EXPECT_EQ(*other.top_k, 0);
+  other.beam_size = other.n_best;  // which is empty
+  EXPECT_EQ(*other.beam_size, 5);
+}
+
 class SeededDecoding : public Library, public testing::WithParamInterface<int> {
  protected:
   int draw(int least, int most) {
