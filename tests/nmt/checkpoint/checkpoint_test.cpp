@@ -60,7 +60,7 @@ TEST(Safetensors, RefusesAllElseWithTheReason) {
       {safetensors(kForeignHeader, {3, 1, INFINITY}), "a is not finite"},
       {with("F32", "BF16"), "b is BF16"},
       {with("[1,2]", "[2,1]"), "a has the shape [2,1], but config.json implies [1,2]"},
-      {with("[1,2]", "[1,1e999]"), "not valid JSON"},
+      {with("[1,2]", "[1,1e999]"), "not JSON"},
       {with("[4,12]", "[0,8]"), "overlap"},
       {with("[4,12]", "[4,8]"), "do not match its shape"},
       {with("[4,12]", "[-4,4]"), "no proper data_offsets"},
