@@ -75,12 +75,14 @@ void Int8Weight::pack(Range rows, const Tensor& in, ThreadPool& pool) const {
   });
 }
 
-void Int8Weight::set_left(const Tensor& left, Scratch& scratch, ThreadPool& pool) {
-  left_ = scratch.take<uint8_t>((left.rows + kInt8TileRows) * depth_);
-  left_scales_ = scratch.take<float>(left.rows);
-  for_each_row(pool, left, [&, zero = kernel_of(0).input_zero()](int64_t row) {
-    left_scales_[row] =
-        scale_of(quantize(left.row(row), depth_, kLargestInt8Input, zero, left_ + row * depth_),
+void Int8Weight::set_left(const Tensor& left, std::span<const int32_t> rows, Scratch& scratch,
+                          ThreadPool& pool) {
+  const int64_t count = std::ssize(rows);
+  left_ = scratch.take<uint8_t>((count + kInt8TileRows) * depth_);
+  left_scales_ = scratch.take<float>(count);
+  for_each_row(pool, left.slice_rows(0, count), [&, zero = kernel_of(0).input_zero()](int64_t i) {
+    left_scales_[i] =
+        scale_of(quantize(left.row(rows[i]), depth_, kLargestInt8Input, zero, left_ + i * depth_),
                  kLargestInt8Input);
   });
 }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 
 #include "src/cpu/products/int8_kernel.h"
 #include "src/cpu/products/panels.h"
@@ -26,7 +27,8 @@ class Int8Weight {
   [[nodiscard]] int64_t bytes() const { return sums_start() + 4 * panels_.cols; }
   void pack(Range rows, const Tensor& in, ThreadPool& pool) const;
 
-  void set_left(const Tensor& left, Scratch& scratch, ThreadPool& pool);
+  void set_left(const Tensor& left, std::span<const int32_t> rows, Scratch& scratch,
+                ThreadPool& pool);
   // The tile has memory for kInt8TileRows rows, without gaps.
   void multiply(const Tensor& tile, int64_t first_row, int64_t panel, Scratch& scratch) const;
 
