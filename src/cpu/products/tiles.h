@@ -66,7 +66,7 @@ class TiledProduct {
 
  private:
   // More are no faster, and leave a thread idle for longer at a product's end.
-  static constexpr int64_t kFp32TileRows = 24;
+  static constexpr int64_t kFp32TileRows = 48;
 
   // In a beam many hypotheses share a parent or a last token, and an eighth of the arithmetic would
   // be repeated. A pair that the hash misses is only multiplied twice.
