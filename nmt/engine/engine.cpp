@@ -284,6 +284,7 @@ std::vector<double> Engine::score(const Batch& batch) {
     executor_.launch(schedule);
     executor_.finish();
     std::vector<std::vector<std::vector<double>>> terms;
+    terms.reserve(losses.size());
     for (const TokenLosses& own : losses) terms.push_back(own.by_token(kNegativeLogLikelihood));
     for (size_t i = 0; i < count; ++i) scores.push_back(mean_log_probability(terms, i));
   }

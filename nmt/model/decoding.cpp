@@ -43,6 +43,7 @@ void Decoding::record_step(Program& program, const DecodingRows& rows, const Sam
                            bool with_attention) {
   step_rows_ = rows.tokens.size();
   std::vector<SoftmaxInput> inputs;
+  inputs.reserve(members_.size());
   for (Member& member : members_) {
     inputs.push_back({&member.replica.softmax,
                       record_decoder(program, member, rows, with_attention && inputs.empty())});

@@ -7,9 +7,8 @@
 
 namespace nmt {
 
-PlanResult plan(const PlanConfig& given, Logger logger) {
-  const PlanConfig config = checked(given);
-  return CallThread(config.stall_timeout->count(), std::move(logger)).call([config] {
+PlanResult plan(const PlanConfig& config, Logger logger) {
+  return CallThread(checked(config).stall_timeout->count(), std::move(logger)).call([config] {
     if (config.trace) check_trace_path(*config.trace);
     Workload workload = synthetic_workload(config);
     workload.cluster = described_cluster(config);

@@ -175,7 +175,7 @@ TEST(Selection, ReadsListsAndSharesOutThreadsAndMemory) {
   EXPECT_EQ(specs[1].memory_limit, 2 * kMiB);
   const int64_t half = resources().memory / 2;
   EXPECT_NEAR(select_devices({.devices = "cpu:0", .memory_fraction = 0.01})[0].memory_limit,
-              half / 50, 1);
+              half / 50.0, 1);
   const DeviceSpec one_of_two = select_devices({.devices = "cpu:0", .local_count = 2})[0];
   EXPECT_EQ(one_of_two.memory_limit, one_of_two.memory_available);
   EXPECT_LT(one_of_two.memory_limit, half - 32 * kMiB);  // The process needs some too.
