@@ -1,5 +1,5 @@
 # The best recipe for Multi30k (Elliott, Frank, Sima'an and Specia, 2016), on the terms of published
-# results: lowercased, tokenised text, scored as it is. docs/performance.md has what each part gains.
+# results: lowercased, tokenised text, scored as it is. docs/performance.md has its score.
 #
 #   scripts/download_multi30k.py --tokenized
 #   build/nmt_train train --config examples/multi30k-best.yaml --precision bf16
