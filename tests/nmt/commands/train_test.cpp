@@ -92,6 +92,22 @@ TEST_F(Train, ContinuesAcrossAnEpochsEndWithTheCheckpointsOptions) {
   EXPECT_THAT(train("split", "--epochs 5"), ExitsWith(0, "finished at step 25 in"));
 }
 
+// The model is wide enough for its loops and products to be shared.
+TEST_F(Train, SeveralThreadsOnEachOfTwoDevicesChangeNothing) {
+  const std::string wide = "--hidden-size 128 --batch-size 40 --train-steps 2 --warmup-steps 100 ";
+  ASSERT_THAT(train("one", wide), Succeeds());
+  ASSERT_THAT(train("six", wide + "--devices cpu:0-1 --replicas 2 --threads 6"), Succeeds());
+  EXPECT_THAT(metric("six", "train", "loss"),
+              Pointwise(DoubleNear(1e-5), metric("one", "train", "loss")));
+  for (const std::string precision : {"fp32", "int8"}) {
+    const std::string command =
+        "translate --model one --input train.src --jsonl --devices cpu:0 --precision " + precision;
+    const Outcome shared = run(command + " --threads 5");
+    ASSERT_THAT(shared, Succeeds());
+    EXPECT_EQ(shared.output, run(command + " --threads 1").output) << precision;
+  }
+}
+
 TEST_F(Train, ContinuesOnOtherDevicesInAMovedFolder) {
   ASSERT_THAT(train("whole", "--train-steps 12"), Succeeds());
   ASSERT_THAT(train("four", "--train-steps 6 --devices cpu:0-3 --replicas 2"), Succeeds());
