@@ -1,5 +1,7 @@
 #include "placement/trace.h"
 
+#include <fmt/ranges.h>
+
 #include <array>
 #include <map>
 #include <nlohmann/json.hpp>
