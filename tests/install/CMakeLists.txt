@@ -9,4 +9,6 @@ if(DPKG_SHLIBDEPS AND FILE_PROGRAM)  # CPack needs both.
 endif()
 
 get_directory_property(tests TESTS)
-set_tests_properties(${tests} PROPERTIES TIMEOUT 300 RESOURCE_LOCK install_manifest)
+# A program that links a sanitised library must be sanitised too.
+set_tests_properties(${tests} PROPERTIES TIMEOUT 300 RESOURCE_LOCK install_manifest
+                                         ENVIRONMENT "CXXFLAGS=${CMAKE_CXX_FLAGS}")
