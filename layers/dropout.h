@@ -17,7 +17,8 @@ struct DropoutSite {
   DropoutMask mask(Program& program, Device& device, const Sequences& sequences, int chunk) const;
 };
 
-// out = drop([parts]). Returns the parts as they lie on out's device.
+// out = drop([parts]), from the mask's first unit on. Returns the parts as they lie on out's
+// device.
 Parts concatenate(Program& program, const Tensor& out, const Parts& parts, DropoutMask mask);
 
 // The gradient of each of `parts` from that of `out`. The first also gains `d_residual`, if given.

@@ -67,7 +67,8 @@ EmbeddingLayer::EmbeddingLayer(Program& program, const EmbeddingWeights& weights
   program.add(Dropout{.out = vectors_,
                       .in = all_here ? first_table : fetch_distinct_rows(device),
                       .rows = program.upload(device, all_here ? ids : ranks),
-                      .mask = dropout.mask(program, device, sequences, 0)});
+                      .mask = dropout.mask(program, device, sequences, 0),
+                      .scale = weights.scale});
 }
 
 Tensor EmbeddingLayer::fetch_distinct_rows(Device& device) {
@@ -95,7 +96,8 @@ void EmbeddingLayer::backward() {
   begin_backward(program_, weights_.name);
   program_.add(Dropout{.out = d_vectors_,
                        .in = d_vectors_,
-                       .mask = dropout_.mask(program_, d_vectors_.device(), sequences_, 0)});
+                       .mask = dropout_.mask(program_, d_vectors_.device(), sequences_, 0),
+                       .scale = weights_.scale});
   add_table_gradient(d_vectors_);
 }
 

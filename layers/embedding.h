@@ -1,5 +1,5 @@
-// drop(table[ids]), for a table that is sharded by rows. Each distinct id's row travels once, and
-// its gradient is summed in a fixed order before it travels back.
+// drop(scale * table[ids]), for a table that is sharded by rows. Each distinct id's row travels
+// once, and its gradient is summed in a fixed order before it travels back.
 #pragma once
 
 #include "layers/dropout.h"
@@ -15,6 +15,7 @@ struct EmbeddingWeights {
 
   const char* name = "";
   std::vector<Shard> shards;
+  float scale = 1;
 };
 
 class EmbeddingLayer {
@@ -29,7 +30,8 @@ class EmbeddingLayer {
 
   // After every chunk's backward pass.
   void backward();
-  // Instead, for a layer without dropout whose vectors' gradient lies elsewhere, in any type.
+  // Instead, for a layer without dropout or scale whose vectors' gradient lies elsewhere, in any
+  // type.
   void add_table_gradient(const Tensor& d_vectors);
 
  private:

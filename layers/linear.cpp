@@ -49,8 +49,9 @@ void add_term(Program& program, const Tensor& sum, const Tensor& term) {
 
 Tensor sum_on(Program& program, Device& device, const std::vector<Tensor>& terms) {
   const Tensor sum = program.on(device, terms.front());
-  for (size_t i = 1; i < terms.size(); ++i)
-    program.add(Add{sum, sum, program.on(device, terms[i])});
+  for (size_t i = 1; i < terms.size(); ++i) {
+    if (terms[i]) program.add(Add{sum, sum, program.on(device, terms[i])});
+  }
   return sum;
 }
 

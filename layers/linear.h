@@ -44,7 +44,7 @@ void add_bias_gradient(Program& program, const Parameter& bias, const Tensor& d_
 // Makes a gradient that may lie anywhere a term of `sum`.
 void add_term(Program& program, const Tensor& sum, const Tensor& term);
 
-// Adds up gradients that may lie anywhere. It may overwrite the first.
+// Adds up gradients that may lie anywhere. It may overwrite the first; the others may be absent.
 Tensor sum_on(Program& program, Device& device, const std::vector<Tensor>& terms);
 
 }  // namespace nmt

@@ -26,6 +26,7 @@ struct RecurrentWeights {
   std::vector<RecurrentShard> shards;
   bool reverse = false;
   bool residual = false;
+  bool normalized = false;  // by itself
 
   Device& device() const { return shards.front().device(); }  // of the input and the output
   int64_t inputs() const { return shards.front().weight_ih.value.cols; }

@@ -39,6 +39,8 @@ struct JobConfig : DeviceConfig {
   Option<EncoderKind> encoder = Default{EncoderKind::kGnmt};
   Option<DecoderKind> decoder = Default{DecoderKind::kGnmt};
   Option<bool> residual = Default{true};
+  Option<NormKind> norm = Default{NormKind::kRms};
+  Option<bool> scale_embeddings = Default{true};
   Option<AttentionKind> attention = Default{AttentionKind::kAdditive};
   Option<Tying> tie_embeddings;
   Option<double> dropout = Default{0.2}, word_dropout = Default{0.0};

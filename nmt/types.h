@@ -91,6 +91,7 @@ enum class EncoderKind : uint8_t { kGnmt, kUnidirectional, kBidirectional };
 enum class LossNormalization : uint8_t { kTokens, kSentences };
 enum class LstmKernel : uint8_t { kAuto, kCudnn, kFused };
 enum class NamedFormat : uint8_t { kAuto, kText, kJson, kXml, kParlAi };
+enum class NormKind : uint8_t { kRms, kNone };
 enum class Normalization : uint8_t { kNfc, kNfkc, kNone };
 enum class Optimizer : uint8_t { kAdam, kSgd };
 enum class RateDecay : uint8_t { kConstant, kLinear, kInverseSqrt, kHalving };

@@ -18,7 +18,7 @@
 namespace nmt {
 
 // The one that is written. All earlier ones are read.
-constexpr int kFormatVersion = 2;
+constexpr int kFormatVersion = 3;
 
 // Not damage, so no older checkpoint may be used in its place.
 class NewerFormat : public InputError {

@@ -97,6 +97,9 @@ void OptionTable::add_job(JobConfig& c) {
      "the first, or to the first at the next step", &ModelConfig::decoder, 2},
     {"residual", c.residual, kSwitch, "Add each layer's input to its output, from the third on",
      &ModelConfig::residual, 2},
+    {"norm", c.norm, kChoiceOf<NormKind>, "Of each recurrent layer's output", &ModelConfig::norm, 3},
+    {"scale-embeddings", c.scale_embeddings, kSwitch,
+     "Multiply embeddings by the root of their width", &ModelConfig::scale_embeddings, 3},
     {"attention", c.attention, kChoiceOf<AttentionKind>, "How the decoder scores source positions",
      &ModelConfig::attention, 1},
     {"tie-embeddings", c.tie_embeddings, kChoiceOf<Tying>, "Which embeddings are also the softmax "

@@ -18,7 +18,7 @@ namespace {
 constexpr std::pair<std::string_view, std::string_view> kCommonOptions[] = {
     {"tokenizer", "whitespace"}, {"normalization", "none"}, {"bleu-tokenizer", "none"},
     {"tie-embeddings", "none"},  {"label-smoothing", "0"},  {"lr-schedule", "constant"},
-    {"warmup-steps", "0"},
+    {"warmup-steps", "0"},       {"norm", "none"},          {"scale-embeddings", "false"},
 };
 
 bool covers(const LeftOut& row, std::string_view key) {

@@ -21,6 +21,7 @@ constexpr std::string_view names(EncoderKind) { return "gnmt|unidirectional|bidi
 constexpr std::string_view names(LossNormalization) { return "tokens|sentences"; }
 constexpr std::string_view names(LstmKernel) { return "auto|cudnn|fused"; }
 constexpr std::string_view names(NamedFormat) { return "auto|text|json|xml|parlai"; }
+constexpr std::string_view names(NormKind) { return "rms|none"; }
 constexpr std::string_view names(Normalization) { return "nfc|nfkc|none"; }
 constexpr std::string_view names(Optimizer) { return "adam|sgd"; }
 constexpr std::string_view names(Precision) { return "fp32|tf32|bf16|fp16|int8"; }

@@ -43,6 +43,8 @@ std::vector<LayerInfo> model_layers(const ModelConfig& config, int member) {
         std::visit(tensors_of, cell_of(config.cell)), kind == kEncoderReverse ? "_reverse" : "");
     layers.back().height = index;
     layers.back().residual = config.residual && index >= 2;
+    layers.back().normalized =
+        config.norm != NormKind::kNone && !(kind != kDecoder && index == 0 && config.joint_norm());
   };
 
   add(kSourceEmbedding, "source_embedding",

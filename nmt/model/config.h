@@ -14,6 +14,7 @@ namespace nmt {
 constexpr int kMaxLayers = 64;
 constexpr int kMaxWidth = 65'536;
 
+// A default here is what a checkpoint means if its format is too old to say.
 struct ModelConfig {
   int source_vocab_size = 0;
   int target_vocab_size = 0;
@@ -27,6 +28,8 @@ struct ModelConfig {
   EncoderKind encoder = EncoderKind::kGnmt;
   DecoderKind decoder = DecoderKind::kGnmt;
   bool residual = true;
+  NormKind norm = NormKind::kNone;
+  bool scale_embeddings = false;
   std::vector<std::string> frozen;  // prefixes of the tensors that this job does not train
 
   // The encoder's first layers, which also run in reverse.
@@ -34,6 +37,8 @@ struct ModelConfig {
     if (encoder == EncoderKind::kGnmt) return 1;
     return encoder == EncoderKind::kBidirectional ? encoder_layers : 0;
   }
+  // Whether the first layer's two directions are normalised together.
+  bool joint_norm() const { return norm != NormKind::kNone && reverse_layers() == 1; }
   int memory_size() const {
     return reverse_layers() == encoder_layers ? 2 * hidden_size : hidden_size;
   }
@@ -73,6 +78,7 @@ struct LayerInfo {
   std::vector<TensorInfo> tensors;
   int height = 0;  // in its stack
   bool residual = false;
+  bool normalized = false;  // by itself
 
   // Null if this model's layer has none, as a tied softmax has no weight.
   const TensorInfo* find(std::string_view parameter) const {

@@ -42,6 +42,7 @@ Decoder::Decoder(Program& program, const Replica& replica, const std::vector<int
         RecurrentWiring{.dropout = dropout.at(weights.name),
                         .input = i == 0 && !input_feeding_ ? embedding_.vectors() : Tensor{},
                         .output = i + 1 == replica.decoder.size() ? top_ : Tensor{},
+                        .below = i == 0 ? nullptr : layers_.back().norm(),
                         .initial = initial.layers.empty() ? RecurrentState{} : initial.layers[i]});
   }
 }

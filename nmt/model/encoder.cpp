@@ -10,6 +10,7 @@ Encoder::Encoder(Program& program, const Replica& replica, const std::vector<con
           (replica.encoder_reverse.empty() ? replica.encoder : replica.encoder_reverse)[0].device(),
           dropout.at(replica.encoder[0].name)),
       attention_(program, replica.attention, sequences_),
+      joint_norm_(make_joint_norm(program, replica)),
       reverse_(make_stack(program, replica.encoder_reverse, replica.encoder.size() - 1, dropout)),
       ahead_(make_stack(program, replica.encoder, replica.encoder.size() - 1, dropout)) {
   // A top layer writes the attention's memory, where its directions lie side by side.
@@ -23,16 +24,27 @@ Encoder::Encoder(Program& program, const Replica& replica, const std::vector<con
   for (int chunk = sequences_.chunks() - 1; chunk >= 0; --chunk) {
     Parts& x = reversed[chunk];
     for (size_t i = 0; i < reverse_.size(); ++i)
-      x = {i == 0 && both_ ? first[1] : reverse_[i].forward(chunk, x)};
+      x = {i == 0 && both_ ? reverse_[0].finish(chunk, first[1]) : reverse_[i].forward(chunk, x)};
   }
   for (int chunk = 0; chunk < sequences_.chunks(); ++chunk) {
     Parts x;
     for (size_t i = 0; i < ahead_.size(); ++i) {
-      x = {i == 0 && both_ ? first[0] : ahead_[i].forward(chunk, x)};
+      x = {i == 0 && both_ ? ahead_[0].finish(chunk, first[0]) : ahead_[i].forward(chunk, x)};
       if (i + 1 == reverse_.size()) x.push_back(reversed[chunk][0]);
+      if (i == 0 && joint_norm_) x = {joint_norm_->forward(chunk, x)};
     }
     attention_.remember(chunk, x);
   }
+}
+
+// It runs where its output is read, since both directions have to go there anyway.
+std::optional<NormLayer> Encoder::make_joint_norm(Program& program, const Replica& replica) {
+  if (!replica.joint_norm) return std::nullopt;
+  const std::vector<RecurrentWeights>& stack = replica.encoder;
+  if (stack.size() == 1)
+    return NormLayer(program, replica.attention.name, sequences_, attention_.encoded().memory);
+  return NormLayer(program, stack[1].name, sequences_,
+                   program.activation(stack[1].device(), sequences_.rows(), stack[1].inputs()));
 }
 
 // Both first layers read the same dropped input, and a top one writes its part of the memory.
@@ -44,7 +56,9 @@ std::vector<RecurrentLayer> Encoder::make_stack(Program& program,
     RecurrentWiring wiring{.dropout = dropout.at(weights.name)};
     const int64_t units = weights.units();
     if (layers.empty()) wiring.input = embedding_.vectors();
-    if (layers.size() == top)
+    if (!layers.empty()) wiring.below = layers.back().norm();
+    if (layers.size() == 1 && joint_norm_) wiring.below = &*joint_norm_;
+    if (layers.size() == top && !(top == 0 && joint_norm_))
       wiring.output = attention_.encoded().memory.slice_cols(weights.reverse ? units : 0, units);
     layers.emplace_back(program, weights, sequences_, wiring);
   }
@@ -57,6 +71,7 @@ void Encoder::backward() {
   for (int chunk = sequences_.chunks() - 1; chunk >= 0; --chunk) {
     d_x = attention_.remember_backward(chunk);
     for (size_t i = ahead_.size(); i-- > 0;) {
+      if (i == 0 && joint_norm_) d_x = joint_norm_->backward(chunk, d_x[0]).d_hidden;
       if (i + 1 == reverse_.size()) d_reversed[chunk] = d_x[1];
       if (i > 0) d_x = ahead_[i].backward(chunk, d_x[0]);
     }
@@ -65,7 +80,11 @@ void Encoder::backward() {
   for (int chunk = 0; chunk < sequences_.chunks() && !reverse_.empty(); ++chunk) {
     Tensor d_y = d_reversed[chunk];
     for (size_t i = reverse_.size() - 1; i > 0; --i) d_y = reverse_[i].backward(chunk, d_y)[0];
-    if (both_) return both_->backward({d_x[0], d_y}, embedding_.d_vectors(chunk));
+    if (both_) {
+      return both_->backward({ahead_[0].finish_backward(chunk, d_x[0]).d_hidden[0],
+                              reverse_[0].finish_backward(chunk, d_y).d_hidden[0]},
+                             embedding_.d_vectors(chunk));
+    }
     reverse_[0].backward(chunk, d_y, embedding_.d_vectors(chunk));
   }
 }

@@ -22,6 +22,7 @@ class Encoder {
   EmbeddingLayer& embedding() { return embedding_; }
 
  private:
+  std::optional<NormLayer> make_joint_norm(Program& program, const Replica& replica);
   std::vector<RecurrentLayer> make_stack(Program& program,
                                          const std::vector<RecurrentWeights>& stack, size_t top,
                                          DropoutSite dropout);
@@ -29,6 +30,7 @@ class Encoder {
   Sequences sequences_;
   EmbeddingLayer embedding_;
   AttentionLayer attention_;
+  std::optional<NormLayer> joint_norm_;  // over both directions of the first layer
   // The reverse stack may be lower, or empty. Its output joins the other's at its own height.
   std::vector<RecurrentLayer> reverse_, ahead_;
   std::unique_ptr<BothDirections> both_;  // if it can, it stands in for the first of each

@@ -1,6 +1,7 @@
 #include "nmt/model/replica.h"
 
 #include <climits>
+#include <cmath>
 #include <utility>
 
 #include "nmt/model/cell.h"
@@ -47,6 +48,7 @@ Replica::Replica(const ModelSpec& spec, const Devices& devices, int replica)
     : index(replica),
       number(spec.process * spec.plan.replicas + replica),
       input_feeding(spec.config.decoder == DecoderKind::kInputFeeding),
+      joint_norm(spec.config.joint_norm()),
       spec_(spec),
       layers_(model_layers(spec.config, spec.member)) {
   for (int position = 0; position < spec.plan.group_size; ++position)
@@ -62,6 +64,10 @@ Replica::Replica(const ModelSpec& spec, const Devices& devices, int replica)
     for (size_t k = 0; k < units.size(); ++k) add_shard({layer, positions[k], units[k]});
   }
   if (spec.config.tying == Tying::kAll) target_embedding.shards = source_embedding.shards;
+  if (spec.config.scale_embeddings) {
+    source_embedding.scale = target_embedding.scale =
+        std::sqrt(static_cast<float>(spec.config.embedding_size));
+  }
 }
 
 Parameter Replica::add_buckets(const Shard& shard) {
@@ -190,7 +196,8 @@ void Replica::add_shard(const Shard& shard) {
       stack.push_back({.name = name,
                        .cell = cell_of(spec_.config.cell),
                        .reverse = layer.kind == LayerKind::kEncoderReverse,
-                       .residual = layer.residual});
+                       .residual = layer.residual,
+                       .normalized = layer.normalized});
     }
     stack.back().shards.push_back({.weight_ih = parameter("weight_ih"),
                                    .weight_hh = parameter("weight_hh"),

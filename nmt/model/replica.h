@@ -65,6 +65,7 @@ class Replica {
   int index;   // among this process's replicas
   int number;  // among all the job's
   bool input_feeding;
+  bool joint_norm;
   std::vector<Device*> group;
   std::deque<Bucket> buckets;                               // in the order of the forward pass
   std::map<std::string, std::vector<TensorShard>> tensors;  // by tensor, in the order of the shards

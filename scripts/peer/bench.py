@@ -73,6 +73,8 @@ class Contest:
             cell=workload.shape.cell,
             encoder=workload.shape.encoder,
             decoder=workload.shape.decoder,
+            norm=workload.shape.norm,
+            scale_embeddings=workload.shape.scale_embeddings,
             attention=workload.shape.attention,
             tie_embeddings=workload.shape.tie_embeddings,
             batch_size=workload.batch_size,

@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from scripts.peer.model import Seq2Seq
 from scripts.peer.workloads import Shape
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def find_checkpoint(model: Path) -> Path:

@@ -135,17 +135,28 @@ class Seq2Seq(nn.Module):
             if "bias_hh" in name and parameter.grad is not None:
                 parameter.grad[: 2 * self.shape.hidden_size] = 0
 
+    def embed(self, table: nn.Embedding, ids: Tensor) -> Tensor:
+        vectors: Tensor = table(ids)
+        return vectors * math.sqrt(table.embedding_dim) if self.shape.scale_embeddings else vectors
+
+    def normalized(self, x: Tensor) -> Tensor:
+        return functional.rms_norm(x, x.shape[-1:], eps=1e-6) if self.shape.norm == "rms" else x
+
     def joined(self, layer: int, x: Tensor, y: Tensor) -> Tensor:
+        """A layer's output, from its input and its recurrence's output."""
+        y = self.normalized(y)
         return x + y if self.shape.residual and layer >= 2 else y
 
-    def above_first(self, layers: nn.ModuleList, x: Tensor) -> Tensor:
+    def above_first(self, layers: nn.ModuleList, first: Tensor) -> Tensor:
+        x = self.normalized(first)
         for i in range(1, len(layers)):
             x = self.joined(i, x, layers[i](self.drop(x))[0])
         return x
 
     def encode(self, batch: Batch) -> Tensor:
         """The memory, [S, B, M]."""
-        words, lengths = self.drop(self.source_embedding(batch.source)), batch.source_lengths
+        words = self.drop(self.embed(self.source_embedding, batch.source))
+        lengths = batch.source_lengths
         if lengths is None or self.shape.reverse_layers != 1:
             x, _ = self.encoder[0](words)
         else:
@@ -160,7 +171,7 @@ class Seq2Seq(nn.Module):
 
     def decode(self, words: Tensor, attend: Callable[[Tensor], Tensor]) -> Tensor:
         """The top layer's output beside the context, [T, B, H + M]."""
-        x, _ = self.decoder[0](self.drop(words))
+        x = self.normalized(self.decoder[0](self.drop(words))[0])
         context = attend(x)
         for i in range(1, len(self.decoder)):
             x = self.joined(i, x, self.decoder[i](self.drop(torch.cat([x, context], 2)))[0])
@@ -195,7 +206,7 @@ class Seq2Seq(nn.Module):
             return (self.attention(query.transpose(0, 1), key, padding) @ memory).transpose(0, 1)
 
         decode = self.decode_feeding if self.shape.decoder == "input-feeding" else self.decode
-        x = decode(self.target_embedding(batch.target), attend).flatten(0, 1)
+        x = decode(self.embed(self.target_embedding, batch.target), attend).flatten(0, 1)
         if batch.real is not None:
             x = x.index_select(0, batch.real)
         return self.softmax(self.drop(self.output(x).tanh()))

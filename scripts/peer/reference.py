@@ -17,10 +17,11 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
+from scripts.peer.checkpoint import FORMAT_VERSION
 from scripts.peer.compare import CASES_FOLDER
 from scripts.peer.model import Batch, Pair, Seq2Seq, make_batch
 from scripts.peer.training import linear_schedule
-from scripts.peer.workloads import Shape
+from scripts.peer.workloads import NORM_AND_SCALE, Shape
 
 SPECIAL_TOKENS = ["<pad>", "<unk>", "<s>", "</s>"]
 WORDS = {"source": "abcdefg", "target": "fghijklmn"}
@@ -138,6 +139,19 @@ CASES = [
         0.1,
         choices={"encoder": "bidirectional", "decoder": "input-feeding"},
     ),
+    Case("additive", "all", 4, 3, 5, 6, 0.1, ("gradient", "adam"), NORM_AND_SCALE),
+    Case("general", "none", 1, 2, 4, 3, 0.0, choices={"norm": "rms"}),
+    Case(
+        "dot",
+        "target",
+        3,
+        3,
+        3,
+        4,
+        0.1,
+        choices={"cell": "gru", "encoder": "bidirectional", "decoder": "input-feeding"}
+        | NORM_AND_SCALE,
+    ),
 ]
 
 
@@ -218,7 +232,7 @@ def write_case(case: Case, corpus: dict[str, list[list[str]]]) -> None:
 
     shape = Shape(**fields, **case.choices)
     model = make_model(shape, batch)
-    version, described = (2, asdict(shape)) if case.choices else (1, fields)
+    version, described = (FORMAT_VERSION, asdict(shape)) if case.choices else (1, fields)
     write_json(folder / "config.json", {"format_version": version, "model": described})
     save_file(
         {name: x.detach().clone() for name, x in model.tensors().items()},

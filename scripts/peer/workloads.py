@@ -11,10 +11,12 @@ DROPOUT = 0.2
 LABEL_SMOOTHING = 0.1
 CLIP_NORM = 5.0
 
+NORM_AND_SCALE: dict[str, Any] = {"norm": "rms", "scale_embeddings": True}  # nmt_train's defaults
+
 
 @dataclass(frozen=True)
 class Shape:
-    """The "model" object of a checkpoint's config.json."""
+    """The "model" object of a checkpoint's config.json. Defaults are those of format 1."""
 
     source_vocab_size: int
     target_vocab_size: int
@@ -28,6 +30,8 @@ class Shape:
     encoder: str = "gnmt"
     decoder: str = "gnmt"
     residual: bool = True
+    norm: str = "none"
+    scale_embeddings: bool = False
 
     @property
     def reverse_layers(self) -> int:
@@ -56,7 +60,7 @@ class Workload:
     batch_size: int
     length: int  # of every source and target, with </s>
     steps: int  # timed in each round
-    choices: dict[str, Any] = field(default_factory=dict)  # of its Shape, where not the defaults
+    choices: dict[str, Any] = field(default_factory=NORM_AND_SCALE.copy)  # of its Shape
 
     @property
     def shape(self) -> Shape:

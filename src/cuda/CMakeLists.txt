@@ -28,7 +28,8 @@ else()
   message(STATUS "cuDNN: not found, so LSTMs will use the fused kernels")
 endif()
 
-add_library(nmt_cuda OBJECT library.cpp attention.cu elementwise.cu search.cu softmax.cu sums.cu)
+add_library(nmt_cuda OBJECT library.cpp attention.cu elementwise.cu rowwise.cu search.cu softmax.cu
+                           sums.cu)
 target_sources(nmt_cuda INTERFACE $<TARGET_OBJECTS:nmt_cuda_calls>)
 target_link_libraries(nmt_cuda PUBLIC nmt_base PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
 set_source_files_properties(

@@ -12,6 +12,10 @@ namespace nmt::cuda {
 template <Elementwise Op>
 void enqueue(const Op& op, cudaStream_t stream);
 
+// And rowwise.cu this.
+template <Rowwise Op>
+void enqueue(const Op& op, cudaStream_t stream);
+
 void enqueue(const ColumnSums& op, cudaStream_t stream);
 void enqueue(const SumRowGroups& op, cudaStream_t stream);
 void enqueue(const SumSquares& op, cudaStream_t stream);

@@ -125,4 +125,11 @@ __device__ void apply(Width<kCount>, int first, const Function& function, Operan
   [&](auto... raw) { compute(raw.widened()...); }(fetch<kCount>(operands, first)...);
 }
 
+// The same for a whole row, which the block's threads share out.
+template <int kCount>
+__device__ void visit_operands(int cols, const auto& function, auto... operands) {
+  visit_row<kCount>(cols, (is_aligned<kCount>(operands.row) && ...),
+                    [&](auto width, int first) { apply(width, first, function, operands...); });
+}
+
 }  // namespace nmt::cuda

@@ -62,9 +62,7 @@ __global__ void __launch_bounds__(kMaxThreads)
   if (threadIdx.x == 0) losses.combine(blockIdx.x);
   __syncthreads();
   op.gradient.row<T>(blockIdx.x, [&](const auto& function, auto... operands) {
-    visit_row<kPackOf<T>>(
-        op.gradient.logits.cols, (is_aligned<kPackOf<T>>(operands.row) && ...),
-        [&](auto width, int first) { apply(width, first, function, operands...); });
+    visit_operands<kPackOf<T>>(op.gradient.logits.cols, function, operands...);
   });
 }
 

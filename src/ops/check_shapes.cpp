@@ -73,6 +73,22 @@ void check(const Dropout& op) {
   expect_ids("the dropout key", op.mask.key, 2);
 }
 
+// `whole` are as wide as both halves.
+void check_norm(const Halves& in, std::initializer_list<Tensor> whole, const DropoutMask& mask) {
+  check_gather("the norm's second half", in.first, in.second, {});
+  for (const Tensor& tensor : whole)
+    expect("a tensor of the norm", tensor, in.first.rows, in.cols());
+  expect_type("the norm", in.first.type, whole);
+  expect_ids("the dropout key", mask.key, 2);
+}
+
+void check(const RmsNorm& op) { check_norm(op.in, {op.out, op.dropped, op.addend}, op.mask); }
+void check(const RmsNormBackward& op) {
+  check_norm(op.in, {op.d_addend, op.d_out, op.d_dropped}, op.mask);
+  for (const Tensor& half : {op.d_in.first, op.d_in.second})
+    check_gather("the norm's gradient", op.in.first, half, {});
+}
+
 void check_tanh_dropout(const Tensor& out, const Tensor& in, const Tensor& rows, const auto& op) {
   check_gather("TanhDropout", out, in, rows);
   expect("TanhDropout's bias", op.bias, 1, out.cols);

@@ -27,20 +27,21 @@ struct DropoutMask {
   }
 };
 
-// out = drop(in) + addend. It is its own backward pass, and `out` may be either input.
+// out = drop(scale * in) + addend. It is its own backward pass, and `out` may be either input.
 struct Dropout {
   Tensor out, in;
   Tensor addend;  // optional
   Tensor rows;    // optional: reads `in` as GatherRows does
   DropoutMask mask;
+  float scale = 1;
 
   auto reads() { return std::array{&in, &addend, &rows, &mask.key}; }
   auto writes() { return std::array{&out}; }
   const Tensor& domain() const { return out; }
   template <class T>
   NMT_HOST_DEVICE void row(int64_t r, const auto& visit) const {
-    visit([factor = mask.factors(r)](int c, float& y, float x,
-                                     float extra) { y = x * factor(c) + extra; },
+    visit([factor = mask.factors(r), gain = scale](
+              int c, float& y, float x, float extra) { y = gain * x * factor(c) + extra; },
           writing<T>(out, r), reading<T>(in, rows ? rows.id(r) : r), reading<T>(addend, r));
   }
 };

@@ -16,6 +16,11 @@ namespace nmt {
 template <class Op>
 concept Elementwise = requires(const Op& op) { op.domain(); };
 
+// As an element-wise operation, but each row of `row_domain()` is visited whole, so it may also ask
+// for `visit.sum(function, operands...)`: the sum over the columns of what the function returns.
+template <class Op>
+concept Rowwise = requires(const Op& op) { op.row_domain(); };
+
 using NoTensors = std::array<Tensor*, 0>;
 
 // A row of a tensor. A null one reads as zeros and is not written.

@@ -9,6 +9,7 @@
 #include "src/ops/gru.h"
 #include "src/ops/linear.h"
 #include "src/ops/lstm.h"
+#include "src/ops/norm.h"
 #include "src/ops/search.h"
 #include "src/ops/softmax.h"
 #include "src/ops/transfer.h"
@@ -23,6 +24,8 @@ using OperationVariant = std::variant<
     Zero, Uniform, Add, Accumulate, GatherRows, AddToRows, Dropout, TanhDropout,
     TanhDropoutBackward, SoftmaxLosses, SoftmaxGradient, AddProbabilities, LabelStatistics,
     LabelGradient, SgdUpdate, AdamUpdate,
+    // Row-wise: and one for these.
+    RmsNorm, RmsNormBackward,
     // Unrolled into products and element-wise cells.
     RecurrenceForward<Lstm>, RecurrenceBackward<Lstm>, Paired<RecurrenceForward<Lstm>>,
     Paired<RecurrenceBackward<Lstm>>, RecurrenceForward<Gru>, RecurrenceBackward<Gru>,

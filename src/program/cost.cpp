@@ -44,6 +44,12 @@ Work work_of(const TanhDropoutBackward& op) {
   return streaming(op, {op.values}, 2 * kExpFlops * size(op.values));
 }
 
+// A row stays in the cache between the passes over it.
+Work work_of(const RmsNorm& op) { return streaming(op, {}, kExpFlops * size(op.out)); }
+Work work_of(const RmsNormBackward& op) {
+  return streaming(op, {}, 2 * kExpFlops * (size(op.in.first) + size(op.in.second)));
+}
+
 Work work_of(const Accumulate& op) { return streaming(op, {op.accumulate ? op.sum : Tensor{}}); }
 Work work_of(const ColumnSums& op) { return streaming(op, {op.accumulate ? op.out : Tensor{}}); }
 Work work_of(const LabelGradient& op) { return streaming(op, {op.d_tokens, op.weights}); }

@@ -24,7 +24,7 @@ class PeerTest(unittest.TestCase):
     def test_every_case_agrees_on_every_layout(self):
         done = compare()
         self.assertEqual(done.returncode, 0, done.stdout)
-        self.assertIn("\n100 passed, 0 failed", done.stdout)
+        self.assertIn("\n128 passed, 0 failed", done.stdout)
 
     def test_each_kind_of_wrong_value_fails(self):
         with tempfile.TemporaryDirectory() as folder:

@@ -41,6 +41,8 @@ inline ModelConfig random_model(Draw& draw) {
   model.encoder = static_cast<EncoderKind>(family.between(0, 2));
   model.decoder = static_cast<DecoderKind>(family.between(0, 1));
   model.residual = family.between(0, 3) > 0;
+  model.norm = family.between(0, 2) > 0 ? NormKind::kRms : NormKind::kNone;
+  model.scale_embeddings = family.between(0, 1) > 0;
   return model;
 }
 

@@ -27,6 +27,16 @@ void run(const Op& op, ThreadPool& pool) {
   });
 }
 
+template <Rowwise Op>
+void run(const Op& op, ThreadPool& pool) {
+  const Tensor domain = op.row_domain();
+  with_cpu_type(domain.type, [&]<class T>(T) {
+    for_each_row(pool, domain, [&](int64_t row) {
+      op.template row<T>(row, ColumnLoop({0, domain.cols}));
+    });
+  });
+}
+
 template <Unrolled Op>
 void run(const Op& op, ThreadPool& pool) {
   RepeatedProduct product(op.steps.count - (op.continues() ? 0 : 1), pool);

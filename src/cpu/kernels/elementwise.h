@@ -1,4 +1,4 @@
-// The CPU's loop for element-wise operations; see src/ops/operand.h.
+// The CPU's loop for element-wise and row-wise operations; see src/ops/operand.h.
 #pragma once
 
 #include "src/cpu/threads/loops.h"
@@ -22,6 +22,16 @@ class ColumnLoop {
       loop(function, static_cast<int>(first), static_cast<int>(count),
            from(first, operands, scratch)...);
     }
+  }
+
+  [[gnu::always_inline, gnu::flatten]] float sum(const auto& function, auto... operands) const {
+    float total = 0;
+    for (int64_t first = columns_.begin; first < columns_.end; first += kStretch) {
+      const int64_t count = std::min(kStretch, columns_.end - first);
+      total += sum_loop(function, static_cast<int>(first), static_cast<int>(count),
+                        from(first, operands, nullptr)...);
+    }
+    return total;
   }
 
  private:
@@ -54,6 +64,13 @@ class ColumnLoop {
   static void loop(const auto& function, int first, int count, auto... operands) {
 #pragma GCC ivdep
     for (int i = 0; i < count; ++i) visit(function, first + i, i, operands...);
+  }
+
+  static float sum_loop(const auto& function, int first, int count, auto... operands) {
+    float total = 0;
+#pragma omp simd reduction(+ : total)
+    for (int i = 0; i < count; ++i) total += function(first + i, load(operands, i)...);
+    return total;
   }
 
   Range columns_;

@@ -215,7 +215,7 @@ TEST_F(RunFolderTest, RandomDamageIsRefusedOrHarmless) {
 
 TEST_F(RunFolderTest, ANewerFormatIsNotTakenForDamage) {
   save(1);
-  edit(save(2) / "config.json", "\"format_version\": 2", "\"format_version\": 3");
+  edit(save(2) / "config.json", "\"format_version\": 3", "\"format_version\": 4");
   EXPECT_THAT(error_of([&] { newest_checkpoint(run.path()); }), HasSubstr("a later nmt_train"));
 }
 

@@ -68,6 +68,7 @@ model_params:
 train-source: [/a.en, "/b, #2.en"], train-target: [/a.de, /b.de], source-vocab: "{}",
 tokenizer: whitespace, bpe-marker: "@@", max-source-length: 50, max-target-length: 30,
 cell: gru, encoder: bidirectional, decoder: input-feeding, attention: dot, residual: false,
+norm: none, scale-embeddings: false,
 encoder-layers: 2, decoder-layers: 3, hidden-size: 48, embedding-size: 100, tie-embeddings: none,
 dropout: 0.3, label-smoothing: 0, batch-size: 24, loss-normalization: tokens, optimizer: adam,
 learning-rate: 0.0001, adam-epsilon: 0.00002, adam-betas: [0.9, 0.98], lr-schedule: constant,
@@ -84,6 +85,7 @@ TEST_F(Import, ConvertsTensorflowNmt) {
 train-source: /t.fi, train-target: /t.et, valid-source: /d.fi, valid-target: /d.et,
 source-vocab: /v.fi, target-vocab: /v.fi, tie-embeddings: all, bpe-marker: "@@",
 encoder: bidirectional, encoder-layers: 3, decoder-layers: 5, decoder: input-feeding,
+norm: none, scale-embeddings: false,
 attention: general, hidden-size: 32, dropout: 0.3, optimizer: sgd, learning-rate: 1,
 loss-normalization: sentences, lr-schedule: constant, train-steps: 12000, log-every: 7,
 valid-every: 70, max-source-length: 10000, max-target-length: 50, max-output-length: 70})");

@@ -28,6 +28,8 @@ TEST_F(Family, EveryModelIsWrittenInTheNewestFormatAndContinues) {
                             "--encoder bidirectional --num-layers 1",
                             "--residual false",
                             "--residual false --num-layers 3",
+                            "--norm none",
+                            "--scale-embeddings false",
                             "--cell gru",
                             "--attention dot",
                             "--encoder bidirectional",
@@ -36,10 +38,11 @@ TEST_F(Family, EveryModelIsWrittenInTheNewestFormatAndContinues) {
   for (int i = 0; const char* options : cases) {
     const std::string name = std::to_string(i++);
     ASSERT_THAT(train(name, options + std::string(" --train-steps 1")), Succeeds());
-    EXPECT_EQ(format_of(name), 2) << options;
+    EXPECT_EQ(format_of(name), 3) << options;
     EXPECT_THAT(train(name, options + std::string(" --train-steps 2")), Succeeds()) << options;
   }
   EXPECT_THAT(train("0", "--cell gru"), ExitsWith(2, "--cell was lstm and is now gru"));
+  EXPECT_THAT(train("0", "--norm none"), ExitsWith(2, "--norm was rms and is now none"));
 }
 
 TEST_F(Family, ContinuesExactlyWithFrozenTensorsWhichHaveNoOptimizerState) {

@@ -263,6 +263,7 @@ TEST_P(GpuTraining, PairedDirectionsMatchTheCpu) {
       config.cell = cell;
       config.encoder = cell == CellKind::kLstm ? EncoderKind::kGnmt : EncoderKind::kBidirectional;
       config.encoder_layers = 2;
+      config.norm = NormKind::kRms;
     });
     plan.layers["encoder.0_reverse"] = plan.layers["encoder.0"];
     plan.time_chunks = 1;

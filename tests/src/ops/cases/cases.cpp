@@ -76,7 +76,8 @@ void dropout(Trial& t, Index rows, Index cols) {
       Dropout{t.output(rows, cols), t.input(rows, cols), t.input(rows, cols), {}, some_mask(t)});
   const Tensor in_place = t.input(rows, cols);
   t.check(Dropout{.out = in_place, .in = in_place, .mask = some_mask(t)});
-  t.check(Dropout{t.output(rows, cols), t.input(5, cols), {}, some_rows(t, rows), some_mask(t)});
+  t.check(
+      Dropout{t.output(rows, cols), t.input(5, cols), {}, some_rows(t, rows), some_mask(t), 2.5F});
   t.check(Dropout{.out = t.output(rows, cols), .in = t.input(rows, cols), .mask = some_mask(t, 0)});
 }
 
@@ -90,6 +91,42 @@ void tanh_dropout(Trial& t, Index rows, Index cols) {
 void tanh_dropout_backward(Trial& t, Index rows, Index cols) {
   t.check(TanhDropoutBackward{t.input(rows, cols), t.input(5, cols), t.input(1, cols),
                               some_rows(t, rows), some_mask(t)});
+}
+
+// Inputs so small that the epsilon counts, and ordinary ones; in one part, and in two.
+void each_norm_input(Trial& t, Index rows, Index cols, const std::function<void(Halves)>& check) {
+  for (const double size : {1e-3, 1.0}) {
+    const auto half = [&] { return t.between(-size, size, rows, cols); };
+    check({half(), {}});
+    check({half(), half()});
+  }
+}
+
+void rms_norm(Trial& t, Index rows, Index cols) {
+  each_norm_input(t, rows, cols, [&](const Halves& in) {
+    t.check(RmsNorm{.out = t.output(rows, in.cols()), .in = in, .mask = some_mask(t, 0)});
+  });
+  each_norm_input(t, rows, cols, [&](const Halves& in) {
+    t.check(RmsNorm{t.output(rows, in.cols()), t.output(rows, in.cols()), in,
+                    t.input(rows, in.cols()), some_mask(t)});
+  });
+}
+
+void rms_norm_backward(Trial& t, Index rows, Index cols) {
+  enum { kOut = 1, kDropped = 2, kBoth = 3 };
+  for (const int terms : {kOut, kDropped, kBoth}) {
+    each_norm_input(t, rows, cols, [&](const Halves& in) {
+      const auto term = [&](int which) {
+        return terms & which ? t.between(-1e-2, 1e-2, rows, in.cols()) : Tensor{};
+      };
+      t.check(RmsNormBackward{{t.output(rows, cols), in.second ? t.output(rows, cols) : Tensor{}},
+                              terms == kBoth ? t.output(rows, in.cols()) : Tensor{},
+                              in,
+                              term(kOut),
+                              term(kDropped),
+                              some_mask(t)});
+    });
+  }
 }
 
 void gather_rows(Trial& t, Index rows, Index cols) {
@@ -575,6 +612,8 @@ constexpr auto kCases = std::to_array<Cases>({
     {"TanhDropout", each_shape<tanh_dropout>},
     {"TanhDropoutBackward", each_shape<tanh_dropout_backward>},
     {"Dropout", each_shape<dropout>},
+    {"RmsNorm", each_shape<rms_norm>},
+    {"RmsNormBackward", each_shape<rms_norm_backward>},
     {"GatherRows", each_shape<gather_rows>},
     {"AddToRows", each_shape<add_to_rows>},
     {"SumRowGroups", each_shape<sum_row_groups>},

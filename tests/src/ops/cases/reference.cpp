@@ -65,7 +65,8 @@ class Reference {
   }
   void operator()(const Dropout& op) {
     set(op.out, [&](Index r, Index c) {
-      return gathered(op.in, op.rows, r, c) * kept(op.mask, r, c) + or_zero(op.addend, r, c);
+      return op.scale * gathered(op.in, op.rows, r, c) * kept(op.mask, r, c) +
+             or_zero(op.addend, r, c);
     });
   }
   void operator()(const TanhDropout& op) {
@@ -79,6 +80,31 @@ class Reference {
       return gathered(op.d_out, op.out_rows, r, c) * kept(op.mask, r, c) /
              std::pow(std::cosh(at(op.values, r, c) + at(op.bias, 0, c)), 2);
     });
+  }
+  void operator()(const RmsNorm& op) {
+    for (Index r = 0; r < op.out.rows; ++r) {
+      const double rms = rms_of(op.in, r);
+      for (Index c = 0; c < op.out.cols; ++c) {
+        at(op.out, r, c) = joined(op.in, r, c) / rms + or_zero(op.addend, r, c);
+        if (op.dropped) at(op.dropped, r, c) = at(op.out, r, c) * kept(op.mask, r, c);
+      }
+    }
+  }
+  void operator()(const RmsNormBackward& op) {
+    const Index width = op.in.cols();
+    for (Index r = 0; r < op.in.first.rows; ++r) {
+      const auto d_out = [&](Index c) {
+        return or_zero(op.d_out, r, c) + or_zero(op.d_dropped, r, c) * kept(op.mask, r, c);
+      };
+      const double rms = rms_of(op.in, r);
+      const double d_rms =
+          -sum(width, [&](Index c) { return d_out(c) * joined(op.in, r, c); }) / (rms * rms);
+      for (Index c = 0; c < width; ++c) {
+        joined(op.d_in, r, c) =
+            d_out(c) / rms + d_rms * joined(op.in, r, c) / (rms * static_cast<double>(width));
+        if (op.d_addend) at(op.d_addend, r, c) = d_out(c);
+      }
+    }
   }
   void operator()(const GatherRows& op) {
     set(op.out, [&](Index r, Index c) { return gathered(op.in, op.rows, r, c); });
@@ -473,6 +499,16 @@ class Reference {
   double gathered(const Tensor& table, const Tensor& rows, Index r, Index c) {
     const Index row = rows ? id(rows, r) : r;
     return row < 0 ? 0 : at(table, row, c);
+  }
+
+  double& joined(const Halves& halves, Index r, Index c) {
+    const Index half = halves.first.cols;
+    return at(c < half ? halves.first : halves.second, r, c % half);
+  }
+
+  double rms_of(const Halves& in, Index r) {
+    const double squares = sum(in.cols(), [&](Index c) { return std::pow(joined(in, r, c), 2); });
+    return std::sqrt(squares / in.cols() + 1e-6);
   }
 
   double kept(const DropoutMask& mask, Index r, Index c) {
