@@ -28,6 +28,7 @@ constexpr std::pair<std::string_view, std::string_view> kTheirNames[] = {
     {"cell", "cell-class rnn-type enc-cell dec-cell unit-type"},
     {"encoder", "encoder-type"},
     {"decoder", "input-feed"},
+    {"norm", "layer-norm layer-normalization"},
     {"attention", "global-attention"},
     {"tie-embeddings",
      "share-decoder-embeddings share-embeddings tied-embeddings tied-embeddings-all"},
