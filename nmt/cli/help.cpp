@@ -34,7 +34,8 @@ std::string describe_options(const OptionTable& options) {
     std::string line = fmt::format("  --{}", option.name);
     if (!option.type.shown.empty()) {
       line += fmt::format(" {}", option.type.shown);
-      if (const Words fallback = option.get(); !fallback.empty())
+      if (const Words fallback = option.get();
+          !fallback.empty() && help.find("(default: ") == std::string::npos)
         help += fmt::format(" (default: {})", fmt::join(fallback, " "));
     }
     if (line.size() >= kHelpColumn) text += std::exchange(line, "") + '\n';

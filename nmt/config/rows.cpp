@@ -117,10 +117,12 @@ void OptionTable::add_job(JobConfig& c) {
     {"learning-rate", c.learning_rate, number(0, 1e6), "The peak rate (default: 1 for sgd; for "
      "adam 0.003, times 256 / --hidden-size for wider models)", kSteers},
     {"adam-betas", c.adam_betas, numbers(0, 0.999999, 2),
-     "The decay of the gradient's mean, and of its square's", kDefines},
+     "The decay of the gradient's mean, and of its square's (default: 0.9 0.98; with --norm none "
+     "or --init-from, 0.9 0.999)", kDefines},
     {"adam-epsilon", c.adam_epsilon, number(1e-30, 1), "Added to the gradient's deviation", kDefines},
     {"weight-decay", c.weight_decay, number(0, 1e3),
-     "Each step shrinks the weights by this times the learning rate, as in AdamW", kDefines},
+     "Each step shrinks the weights by this times the learning rate, as in AdamW (default: 0.4, less "
+     "for over 30000 pairs; 0 with sgd, --norm none or --init-from)", kDefines},
     {"loss-normalization", c.loss_normalization, kChoiceOf<LossNormalization>,
      "What the gradient is divided by", kDefines},
     {"freeze", c.freeze, {Kind::kTexts, "NAME..."},

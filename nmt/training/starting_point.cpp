@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "nmt/checkpoint/run_folder.h"
+#include "nmt/config/defaults.h"
 #include "nmt/config/option_table.h"
 #include "nmt/config/settings.h"
 #include "nmt/metrics/bleu_tokenizers.h"
@@ -217,6 +218,11 @@ StartingPoint::StartingPoint(const TrainConfig& given) : given_(given), config_(
 const SavedModel* StartingPoint::model() const {
   if (checkpoint_) return &checkpoint_->model();
   return initial_ ? &*initial_ : nullptr;
+}
+
+void StartingPoint::adapt_to(const TrainingData& data) {
+  if (!model()) choose_defaults(config_, data.corpus.size());
+  choose_bleu_tokenizer(data.validation.references);
 }
 
 void StartingPoint::choose_bleu_tokenizer(std::span<const std::string> references) {

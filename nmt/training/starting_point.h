@@ -18,8 +18,8 @@ class StartingPoint {
   const Checkpoint* checkpoint() const { return checkpoint_ ? &*checkpoint_ : nullptr; }
   const SavedModel* model() const;  // The checkpoint's, that of --init-from, or null.
 
-  // Picks one for references without spaces, or warns if one that was given does not suit them.
-  void choose_bleu_tokenizer(std::span<const std::string> references);
+  // Fills in the defaults that follow from the data.
+  void adapt_to(const TrainingData& data);
 
   // The state before the first step. Throws InputError if the corpus is not the checkpoint's, and
   // logs every other change.
@@ -30,6 +30,9 @@ class StartingPoint {
   void check_same_experiment(bool finished) const;
 
  private:
+  // Picks one for references without spaces, or warns if one that was given does not suit them.
+  void choose_bleu_tokenizer(std::span<const std::string> references);
+
   TrainConfig given_;
   TrainConfig config_;
   std::optional<Checkpoint> checkpoint_;

@@ -49,7 +49,7 @@ Run load_run(StartingPoint& start, bool dry_run) {
     options.tokenizer_origin = config.init_from.value_or(config.sentencepiece_model.value_or(""));
   TrainingData data =
       prepare_data(options, saved ? std::optional(saved->info().tokenizer) : std::nullopt);
-  start.choose_bleu_tokenizer(data.validation.references);
+  start.adapt_to(data);
   const RunState state = start.state(data);
   const Tokenizer& tokenizer = data.tokenizer;
   ModelInfo model{.config = saved

@@ -154,15 +154,23 @@ inline void write_weights(Engine& engine, const Weights& weights) {
     engine.write(name, ParameterState::kWeights, 0, values);
 }
 
-// The weights are several times their usual size, so that attention is not flat and no gradient
-// vanishes.
+// Weights are several times their usual size, so that attention is not flat and no gradient
+// vanishes. Those that read normalised or scaled values grow less, or so narrow a model is chaotic.
+inline float enlargement(const ModelConfig& model, const std::string& name) {
+  const auto has = [&](const char* word) { return name.find(word) != std::string::npos; };
+  if (has("embedding") && model.scale_embeddings) return 2;
+  if (has("bias") || model.norm == NormKind::kNone) return 8;
+  return has("weight_") ? 2 : 4;
+}
+
 inline std::unique_ptr<Engine> start_engine(const Workload& workload, const Plan& plan,
                                             const std::vector<DeviceSpec>& devices) {
   auto engine = std::make_unique<Engine>(dry_run(workload, devices, plan));
   engine->initialize(7);
   Weights weights = read_weights(*engine);
   for (auto& [name, values] : weights) {
-    for (float& value : values) value *= 8;
+    const float factor = enlargement(workload.model, name);
+    for (float& value : values) value *= factor;
   }
   write_weights(*engine, weights);
   return engine;

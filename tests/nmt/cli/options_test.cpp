@@ -3,6 +3,7 @@
 #include <set>
 
 #include "nmt/cli/help.h"
+#include "nmt/config/defaults.h"
 #include "nmt/config/settings.h"
 #include "nmt/engine/devices.h"
 #include "nmt/parser/parser.h"
@@ -185,8 +186,16 @@ TEST(Config, AnyDamageIsReadOrRefused) {
 
 TEST(Settings, DefaultsAreTheMulti30kRecipe) {
   const TrainConfig config;
-  EXPECT_EQ(model_config(config, 8000, 8000),
-            (ModelConfig{8000, 8000, 256, 256, 2, 2, AttentionKind::kAdditive, Tying::kAll}));
+  EXPECT_EQ(model_config(config, 8000, 8000), (ModelConfig{.source_vocab_size = 8000,
+                                                           .target_vocab_size = 8000,
+                                                           .embedding_size = 256,
+                                                           .hidden_size = 256,
+                                                           .encoder_layers = 2,
+                                                           .decoder_layers = 2,
+                                                           .attention = AttentionKind::kAdditive,
+                                                           .tying = Tying::kAll,
+                                                           .norm = NormKind::kRms,
+                                                           .scale_embeddings = true}));
   EXPECT_EQ(learning_rate(config, 100, 1199), 0.0015);
   EXPECT_EQ(learning_rate(config, 200, 1199), 0.003);
   EXPECT_DOUBLE_EQ(learning_rate(config, 867, 1199), 0.001);
@@ -210,6 +219,19 @@ TEST(Settings, SomeDefaultsFollowOtherOptions) {
   EXPECT_EQ(model_config(parse(""), 9, 9, /*joint=*/false).tying, Tying::kTarget);
   EXPECT_THAT(error_of([&] { model_config(parse("--tie-embeddings all"), 9, 9, false); }),
               HasSubstr("needs one vocabulary"));
+}
+
+TEST(Settings, WeightDecayFollowsTheCorpusAndSparesOtherRecipes) {
+  const auto chosen = [](const char* line, size_t pairs) {
+    TrainConfig config = parse(line);
+    choose_defaults(config, pairs);
+    return std::pair(*config.weight_decay, config.adam_betas->at(1));
+  };
+  EXPECT_EQ(chosen("", 500), std::pair(0.4, 0.98));
+  EXPECT_DOUBLE_EQ(chosen("", 3'000'000).first, 0.004);
+  EXPECT_EQ(chosen("--weight-decay 0 --adam-betas 0.9,0.999", 500), std::pair(0.0, 0.999));
+  EXPECT_EQ(chosen("--norm none", 500), std::pair(0.0, 0.999));
+  EXPECT_EQ(chosen("--optimizer sgd", 500).first, 0);
 }
 
 TEST(Options, CheckpointsKeepNoTraceOfThePlacement) {

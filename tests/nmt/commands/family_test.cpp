@@ -45,6 +45,18 @@ TEST_F(Family, EveryModelIsWrittenInTheNewestFormatAndContinues) {
   EXPECT_THAT(train("0", "--norm none"), ExitsWith(2, "--norm was rms and is now none"));
 }
 
+TEST_F(Family, OnlyARunFromRandomWeightsGetsWeightDecayAndItKeepsIt) {
+  const auto decay_of = [&](const std::string& name, const std::string& options) {
+    EXPECT_THAT(train(name, options), Succeeds());
+    return nlohmann::json::parse(folder.read(name + "/last/state.json"))["options"]["weight-decay"];
+  };
+  EXPECT_EQ(decay_of("new", "--train-steps 1"), 0.4);
+  EXPECT_EQ(decay_of("new", "--train-steps 2"), 0.4);
+  EXPECT_EQ(decay_of("tuned", "--train-steps 1 --init-from new"), 0);
+  EXPECT_EQ(decay_of("given", "--train-steps 1 --weight-decay 0.05"), 0.05);
+  EXPECT_EQ(decay_of("given", "--train-steps 2"), 0.05);
+}
+
 TEST_F(Family, ContinuesExactlyWithFrozenTensorsWhichHaveNoOptimizerState) {
   const std::string options =
       "--cell gru --decoder input-feeding --freeze encoder decoder.0.bias --precision bf16 "

@@ -62,7 +62,7 @@ TEST_P(Seeded, EveryTensorsGradientMatchesFiniteDifferences) {
       };
       // Five points, so that the step can be long enough to rise above fp32's rounding of the loss.
       // A steep loss also bends sharply, and needs no long step.
-      const double step = norm > 0.05 ? 0.02 : 0.05;
+      const double step = std::min(0.05, 7e-4 / norm);
       const double slope =
           (8 * (loss_at(step) - loss_at(-step)) - loss_at(2 * step) + loss_at(-2 * step)) /
           (12 * step);

@@ -29,8 +29,10 @@ TEST(TrainingLoop, SavesBeforeItFailsForLackOfMemoryAndThenContinuesExactly) {
     TrainingData data = prepare_data(data_options(config), std::nullopt);
     const int words = data.tokenizer.size(Side::kSource);
     const ModelInfo model{model_config(config, words, words), data.tokenizer};
-    const RunState state = StartingPoint(config).state(data);
-    nmt::Run run{config, std::move(data), model, state};
+    StartingPoint start(config);
+    start.adapt_to(data);
+    const RunState state = start.state(data);
+    nmt::Run run{start.config(), std::move(data), model, state};
     Batcher batcher(run.data.corpus, batch_size(config), *config.seed);
 
     // A plan with no room for the validation.

@@ -131,15 +131,17 @@ TEST_F(GpuCommands, VoltaAndTuringDefaultToFp16AndRefuseBf16) {
   EXPECT_THAT(log, HasSubstr("in fp16"));
 }
 
-// A wild rate makes the first loss scale overflow.
+// A wild rate makes the first loss scale overflow, in a model without the norm.
 TEST_F(GpuCommands, AContinuedRunIn16BitsIsTheUninterruptedOne) {
   for (const std::string precision : {"bf16", "fp16"}) {
     const auto train_to = [&](const std::string& run, const char* steps) {
       model = folder / (precision + run);
-      const int status =
-          train({"--devices", "cuda:1-2", "--replicas", "2", "--precision", precision,
-                 "--train-steps", steps, "--lr-schedule", "constant", "--batch-size", "1",
-                 "--warmup-steps", "0", "--learning-rate", "0.4", "--log-every", "1"});
+      const int status = train({"--devices",      "cuda:1-2", "--replicas",         "2",
+                                "--precision",    precision,  "--train-steps",      steps,
+                                "--lr-schedule",  "constant", "--batch-size",       "1",
+                                "--warmup-steps", "0",        "--learning-rate",    "0.4",
+                                "--norm",         "none",     "--scale-embeddings", "false",
+                                "--log-every",    "1"});
       EXPECT_EQ(status, 0) << log;
     };
     train_to("whole", "12");

@@ -113,6 +113,7 @@ void rms_norm(Trial& t, Index rows, Index cols) {
 }
 
 void rms_norm_backward(Trial& t, Index rows, Index cols) {
+  if (cols == 1) ++cols;  // A lone unit's norm is its sign, and its gradient nothing but rounding.
   enum { kOut = 1, kDropped = 2, kBoth = 3 };
   for (const int terms : {kOut, kDropped, kBoth}) {
     each_norm_input(t, rows, cols, [&](const Halves& in) {
