@@ -19,6 +19,9 @@ vocab-size: 4000
 encoder-layers: 1
 decoder-layers: 2
 hidden-size: 256
+# The rate and the regularisation below were tuned for a model without these two.
+norm: none
+scale-embeddings: false
 
 dropout: 0.3
 word-dropout: 0.1

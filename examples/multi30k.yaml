@@ -18,6 +18,8 @@ vocab-size: 8000
 
 num-layers: 2
 hidden-size: 256
+norm: rms
+scale-embeddings: true
 attention: additive
 tie-embeddings: all
 dropout: 0.2
@@ -26,6 +28,8 @@ batch-size: 64
 batch-type: sentences
 optimizer: adam
 learning-rate: 0.003
+adam-betas: [0.9, 0.98]
+weight-decay: 0.4
 warmup-steps: 200
 lr-schedule: linear
 label-smoothing: 0.1

@@ -4,10 +4,6 @@ vocab-size: 400
 
 num-layers: 2
 hidden-size: 96
-# With narrow embeddings, or with a warm-up, the first steps saturate the output layer's tanh and
-# attention is found much later.
-embedding-size: 256
-warmup-steps: 0
 tie-embeddings: none
 dropout: 0
 

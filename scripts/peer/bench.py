@@ -82,6 +82,8 @@ class Contest:
             target_length=workload.length,
             steps=workload.steps,
             optimizer="adam",
+            adam_betas=workloads.ADAM_BETAS,
+            weight_decay=workloads.WEIGHT_DECAY,
             dropout=workloads.DROPOUT,
             label_smoothing=workloads.LABEL_SMOOTHING,
             clip_norm=workloads.CLIP_NORM,

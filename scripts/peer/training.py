@@ -7,7 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from scripts.peer.model import Batch, Seq2Seq
-from scripts.peer.workloads import CLIP_NORM, DROPOUT, LABEL_SMOOTHING, Shape
+from scripts.peer.workloads import (
+    ADAM_BETAS,
+    CLIP_NORM,
+    DROPOUT,
+    LABEL_SMOOTHING,
+    WEIGHT_DECAY,
+    Shape,
+)
 
 DTYPES = {
     "fp32": torch.float32,
@@ -56,7 +63,9 @@ class Trainer:
     def __init__(self, shape: Shape, device: str, precision: str) -> None:
         self.model = Seq2Seq(shape, DROPOUT).to(device)
         self._parameters = self.model.trained()
-        self._optimizer = torch.optim.Adam(self._parameters, fused=True)
+        self._optimizer = torch.optim.AdamW(
+            self._parameters, betas=ADAM_BETAS, weight_decay=WEIGHT_DECAY, fused=True
+        )
         self._device_type = torch.device(device).type
         self._dtype = DTYPES[precision]
         self._scaler = torch.amp.GradScaler(self._device_type, enabled=precision == "fp16")

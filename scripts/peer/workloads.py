@@ -10,6 +10,8 @@ DEFAULT_BINARY = Path(__file__).resolve().parents[2] / "build" / "nmt_train"
 DROPOUT = 0.2
 LABEL_SMOOTHING = 0.1
 CLIP_NORM = 5.0
+ADAM_BETAS = (0.9, 0.98)
+WEIGHT_DECAY = 0.4
 
 NORM_AND_SCALE: dict[str, Any] = {"norm": "rms", "scale_embeddings": True}  # nmt_train's defaults
 
