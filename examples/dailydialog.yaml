@@ -15,6 +15,9 @@ vocab-size: 4000
 encoder-layers: 1
 decoder-layers: 2
 hidden-size: 128
+# With these two the perplexity is the same, and replies depend less on their context.
+norm: none
+scale-embeddings: false
 # With narrower embeddings and a warm-up, the loss lingers at a unigram model's.
 embedding-size: 256
 warmup-steps: 0
