@@ -15,7 +15,7 @@ vocab-size: 4000
 encoder-layers: 1
 decoder-layers: 2
 hidden-size: 128
-# With these two the perplexity is the same, and replies depend less on their context.
+# The default norm and scale give the same perplexity, but replies that depend less on the context.
 norm: none
 scale-embeddings: false
 # With narrower embeddings and a warm-up, the loss lingers at a unigram model's.
