@@ -1,9 +1,9 @@
-file(GLOB sources CONFIGURE_DEPENDS io/*.cpp text/*.cpp data/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS io/*.cpp text/*.cpp document/*.cpp data/*.cpp)
 add_library(nmt_text ${sources})
 target_include_directories(nmt_text SYSTEM PRIVATE ${PROTOZERO})
 target_link_libraries(nmt_text
   PUBLIC nmt_base ZLIB::ZLIB
-  PRIVATE BZip2::BZip2 LibLZMA::LibLZMA pugixml::pugixml
+  PRIVATE BZip2::BZip2 LibLZMA::LibLZMA pugixml::pugixml ICU::uc ICU::i18n ${LIBCSV}
           ${SENTENCEPIECE_TRAIN} ${SENTENCEPIECE} ${UTF8PROC} ${ZSTD})
 # From 0.2.2, SentencePiece returns Abseil's Status.
 find_package(absl QUIET CONFIG)

@@ -1,5 +1,6 @@
 // The library's options. Each member is the command line's option of that name, which
-// `nmt_train COMMAND --help` describes, with the default of those that show none here.
+// `nmt_train COMMAND --help` describes, with the default of those that show none here. A new
+// training run replaces many of these defaults by ones that follow from its data.
 #pragma once
 
 #include <string>
@@ -60,7 +61,7 @@ struct JobConfig : DeviceConfig {
   Option<int64_t> decay_start, halve_every;
   Option<Duration> time_limit;
   Option<int> early_stopping = Default{0};
-  Option<BestMetric> best_metric = Default{BestMetric::kPerplexity};
+  Option<BestMetric> best_metric = Default{BestMetric::kAuto};
 
   Option<int> replicas, vocab_shards, layer_shards, micro_batches, time_chunks;
   Option<std::string> all_reduce = Default{"auto"}, cuda_graphs = Default{"auto"};
@@ -78,16 +79,18 @@ struct TrainConfig : JobConfig, SearchConfig {
   Option<std::vector<Path>> valid_source, valid_target, valid_tsv, valid_jsonl, valid_dialogues;
   Option<std::string> encoding, source_field, target_field;
   Option<NamedFormat> format;
-  Option<std::vector<double>> tsv_columns;
+  Option<Columns> tsv_columns;
   Option<int> context_turns, valid_size = Default{0}, max_length = Default{100};
   Option<int> max_source_length, max_target_length;
   Option<std::vector<double>> corpus_weights;
   Option<double> max_unknown_rate = Default{0.5};
 
-  Option<TokenizerKind> tokenizer = Default{TokenizerKind::kSentencePiece};
+  Option<TokenizerKind> tokenizer = Default{TokenizerKind::kAuto};
+  Option<TokenizerKind> source_tokenizer, target_tokenizer;
   Option<int> vocab_size;
   Option<Path> sentencepiece_model, source_vocab, target_vocab;
   Option<Normalization> normalization = Default{Normalization::kNfc};
+  Option<Normalization> source_normalization, target_normalization;
   Option<std::string> bpe_marker;
   Option<std::vector<std::string>> reserved_tokens;
   Option<BleuTokenizer> bleu_tokenizer = Default{BleuTokenizer::k13a};
@@ -105,7 +108,8 @@ struct PlanConfig : JobConfig {
 
 // What is not assigned comes from the model, if it has saved a value.
 struct DecodeConfig : DeviceConfig, SearchConfig {
-  Option<Path> model, attention_output;
+  Option<Path> model, attention_output, glossary;
+  Option<SplitSentences> split_sentences = Default{SplitSentences::kAuto};
   Option<std::vector<Path>> ensemble;
   Option<int> n_best, context_turns;
   Option<int64_t> seed;

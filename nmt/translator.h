@@ -8,7 +8,12 @@ namespace nmt {
 
 struct Translation {
   std::string text;
-  double score = 0;  // the log-probability, after the length penalty
+  double score =
+      0;  // the log-probability, after the length penalty; summed over a line's sentences
+  std::vector<std::string> tokens;   // as the model wrote them, with each sentence's </s>
+  std::vector<double> token_scores;  // their natural-log probabilities
+  std::string alignment;   // of the source's words with the text's, from 0, as in "0-0 2-1"
+  bool truncated = false;  // A limit on lengths cut the source or the text.
 };
 
 // Where the first of some lines came from, for messages.
@@ -29,9 +34,11 @@ class Translator {
   explicit Translator(const DecodeConfig& config, Logger logger = {});
   Translator(Translator&&) noexcept = default;
 
-  Lines translate(const Lines& sources);
-  // Up to n_best for each source, the best first.
-  std::vector<std::vector<Translation>> search(const Lines& sources, const Location& from = {});
+  // If there are `prefixes`, each output starts with its own, which may be empty.
+  Lines translate(const Lines& sources, const Lines& prefixes = {});
+  // Up to n_best for each source, the best first. Leaving out the alignment saves a little time.
+  std::vector<std::vector<Translation>> search(const Lines& sources, const Location& from = {},
+                                               const Lines& prefixes = {}, bool align = true);
   // The same for the next turn of a conversation.
   std::vector<Translation> reply(const Lines& turns, const Location& from = {});
   // Each target's natural-log probability, </s> included.

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 namespace nmt {
 
@@ -81,21 +82,34 @@ struct Period {
   bool operator==(const Period&) const = default;
 };
 
+// The columns of a table that are joined into each side, from 1: {2, 4}, or {{1, 3}, {2}}.
+struct Columns {
+  Columns() = default;
+  Columns(int source_column, int target_column) : source{source_column}, target{target_column} {}
+  Columns(std::vector<int> source_columns, std::vector<int> target_columns)
+      : source(std::move(source_columns)), target(std::move(target_columns)) {}
+
+  bool operator==(const Columns&) const = default;
+
+  std::vector<int> source, target;
+};
+
 enum class AttentionKind : uint8_t { kAdditive, kGeneral, kDot };
 enum class BatchType : uint8_t { kSentences, kTokens };
-enum class BestMetric : uint8_t { kPerplexity, kBleu, kChrf };
+enum class BestMetric : uint8_t { kAuto, kPerplexity, kBleu, kChrf, kAccuracy, kWer, kCer };
 enum class BleuTokenizer : uint8_t { k13a, kIntl, kChar, kNone, kZh };
 enum class CellKind : uint8_t { kLstm, kGru };
 enum class DecoderKind : uint8_t { kGnmt, kInputFeeding };
 enum class EncoderKind : uint8_t { kGnmt, kUnidirectional, kBidirectional };
 enum class LossNormalization : uint8_t { kTokens, kSentences };
 enum class LstmKernel : uint8_t { kAuto, kCudnn, kFused };
-enum class NamedFormat : uint8_t { kAuto, kText, kJson, kXml, kParlAi };
+enum class NamedFormat : uint8_t { kAuto, kText, kTsv, kCsv, kJson, kXml, kParlAi };
 enum class NormKind : uint8_t { kRms, kNone };
-enum class Normalization : uint8_t { kNfc, kNfkc, kNone };
+enum class Normalization : uint8_t { kNfc, kNfkc, kNone, kNfd };
 enum class Optimizer : uint8_t { kAdam, kSgd };
 enum class RateDecay : uint8_t { kConstant, kLinear, kInverseSqrt, kHalving };
-enum class TokenizerKind : uint8_t { kSentencePiece, kWhitespace };
+enum class SplitSentences : uint8_t { kAuto, kTrue, kFalse };
+enum class TokenizerKind : uint8_t { kAuto, kSentencePiece, kWhitespace, kChar };
 
 enum class Tying : uint8_t {
   kNone,

@@ -225,6 +225,20 @@ std::string plan_to_json(const SavedPlan& saved) {
   return to_ordered_text(json, 2) + '\n';
 }
 
+std::optional<PlanOutline> read_outline(const std::filesystem::path& path) try {
+  if (!std::filesystem::is_regular_file(path))
+    return std::nullopt;  // A pipe can be read only once.
+  const Json json = parse_file(path);
+  const Json& plan = json.contains("plan") ? json["plan"] : json;
+  PlanOutline outline;
+  for (const auto& layer : plan.at("layers").items()) outline.layers.push_back(layer.key());
+  for (const Json& shard : plan.at("vocabulary"))
+    outline.vocabulary = std::max(outline.vocabulary, shard.at("target").at(1).get<int>());
+  return outline;
+} catch (const std::exception&) {
+  return std::nullopt;
+}
+
 SavedPlan read_plan(const std::filesystem::path& path, const Problem& problem) {
   try {
     const Json json = parse_file(path);

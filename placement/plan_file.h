@@ -26,4 +26,13 @@ std::string plan_to_json(const SavedPlan& saved);
 // Throws InputError, with the file's name and the fault, unless the plan can run this problem.
 SavedPlan read_plan(const std::filesystem::path& path, const Problem& problem);
 
+// What a plan shows of the model that it was made for.
+struct PlanOutline {
+  std::vector<std::string> layers;
+  int vocabulary = 0;  // of the target
+};
+
+// Nothing if it is no plan, for read_plan to say why.
+std::optional<PlanOutline> read_outline(const std::filesystem::path& path);
+
 }  // namespace nmt

@@ -14,7 +14,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 build_packages=(g++ cmake make ninja-build ccache pkg-config libdnnl-dev libsentencepiece-dev
   libboost-program-options-dev libyaml-cpp-dev nlohmann-json3-dev libfmt-dev libutf8proc-dev
   libprotozero-dev libpugixml-dev zlib1g-dev libbz2-dev liblzma-dev libzstd-dev libopenmpi-dev
-  openmpi-bin python3 python3-dev python3-venv git)
+  libcsv-dev libicu-dev openmpi-bin python3 python3-dev python3-venv git)
 test_packages=(libgtest-dev libgmock-dev libboost-context-dev libarchive-dev dpkg-dev file
   pybind11-dev)
 lint_packages=(shellcheck)

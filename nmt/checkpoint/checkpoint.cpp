@@ -72,10 +72,10 @@ Tokenizer load_tokenizer(const Path& folder, const ConfigRecord& config) {
     if (fs::is_other(folder / name)) throw InputError("{} is not a file", (folder / name).string());
     if (config.checksums.contains(name)) check_file(folder / name, config.checksums.at(name));
   }
-  const TokenizerSettings usual{.kind = fs::exists(folder / "source.vocab")
-                                            ? TokenizerKind::kWhitespace
-                                            : TokenizerKind::kSentencePiece};
-  Tokenizer tokenizer = Tokenizer::load(folder, config.tokenizer.value_or(usual));
+  const Splitting usual{fs::exists(folder / "source.vocab") ? TokenizerKind::kWhitespace
+                                                            : TokenizerKind::kSentencePiece};
+  Tokenizer tokenizer =
+      Tokenizer::load(folder, config.tokenizer.value_or(TokenizerSettings{usual, usual}));
   if (tokenizer.size(Side::kSource) != config.model.source_vocab_size ||
       tokenizer.size(Side::kTarget) != config.model.target_vocab_size) {
     throw InputError(
@@ -90,8 +90,18 @@ Tokenizer load_tokenizer(const Path& folder, const ConfigRecord& config) {
 
 TrainConfig config_for(const ModelConfig& model, const TokenizerSettings& tokenizer) {
   TrainConfig config = config_for(model);
-  config.tokenizer = tokenizer.kind;
-  config.normalization = tokenizer.normalization;
+  const auto set = [&]<class T>(T Splitting::*field, Option<T>& both, Option<T>& source,
+                                Option<T>& target) {
+    if (tokenizer.source.*field == tokenizer.target.*field) {
+      both = tokenizer.source.*field;
+    } else {
+      source = tokenizer.source.*field;
+      target = tokenizer.target.*field;
+    }
+  };
+  set(&Splitting::kind, config.tokenizer, config.source_tokenizer, config.target_tokenizer);
+  set(&Splitting::normalization, config.normalization, config.source_normalization,
+      config.target_normalization);
   config.bpe_marker = tokenizer.bpe_marker;
   return config;
 }
@@ -99,7 +109,8 @@ TrainConfig config_for(const ModelConfig& model, const TokenizerSettings& tokeni
 SavedModel SavedModel::open(const Path& folder) {
   const ConfigRecord config = read_record(folder / kConfigFile, parse_config);
   return {folder,
-          {config.model, load_tokenizer(folder, config), config.decoding, config.longest_source}};
+          {config.model, load_tokenizer(folder, config), config.decoding, config.lengths,
+           config.profile}};
 }
 
 SavedModel::SavedModel(const Path& folder, ModelInfo info)
@@ -140,7 +151,8 @@ void write_model(const Path& folder, const ModelInfo& model, const ParameterVisi
   ConfigRecord config{.model = model.config,
                       .tokenizer = model.tokenizer.settings(),
                       .decoding = model.decoding,
-                      .longest_source = model.longest_source};
+                      .lengths = model.lengths,
+                      .profile = model.profile};
   model.tokenizer.save(folder);
   for (const Tokenizer::File& file : model.tokenizer.files()) {
     config.checksums[file.name] = checksum(file.bytes);

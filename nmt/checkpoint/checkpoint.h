@@ -20,7 +20,8 @@ struct ModelInfo {
   ModelConfig config;
   Tokenizer tokenizer;
   DecodeConfig decoding;
-  int longest_source = 0;  // in training, in tokens; 0: unknown
+  TrainingLengths lengths;
+  std::optional<SourceProfile> profile;  // Earlier releases did not record it.
 };
 
 // The options that ask for a model of this shape, with such a tokenizer.

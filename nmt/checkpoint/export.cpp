@@ -121,7 +121,7 @@ void check_alike(const SavedModel& first, const SavedModel& other) {
   const ModelInfo& b = other.info();
   const OptionValues others = given_values(config_for(b.config, b.tokenizer.settings()));
   for (const auto& [name, words] : given_values(config_for(a.config, a.tokenizer.settings()))) {
-    if (words == others.at(name)) continue;
+    if (!others.contains(name) || words == others.at(name)) continue;
     refuse(fmt::format("--{} is '{}' and '{}'", name, words.front(), others.at(name).front()));
   }
   if (a.tokenizer.fingerprint() != b.tokenizer.fingerprint()) refuse("their vocabularies differ");

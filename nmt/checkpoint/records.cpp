@@ -1,5 +1,7 @@
 #include "nmt/checkpoint/records.h"
 
+#include <fmt/ranges.h>
+
 #include <nlohmann/json.hpp>
 
 #include "nmt/config/option_table.h"
@@ -103,6 +105,54 @@ ModelConfig parse_model(const Json& json, int64_t version) {
   return model;
 }
 
+// The plain keys are the source's, and the target's too unless it has its own.
+Json tokenizer_json(const TokenizerSettings& settings) {
+  Json json = {{"kind", name_of(settings.source.kind)},
+               {"normalization", name_of(settings.source.normalization)},
+               {"bpe_marker", settings.bpe_marker}};
+  if (settings.target != settings.source) {
+    json["target"] = {{"kind", name_of(settings.target.kind)},
+                      {"normalization", name_of(settings.target.normalization)}};
+  }
+  return json;
+}
+
+TokenizerSettings parse_tokenizer(const Json& json) {
+  const auto splitting = [](const Json& side) {
+    const auto kind = choice_at<TokenizerKind>(side, "kind");
+    if (kind == TokenizerKind::kAuto) throw InputError(R"(the tokenizer's "kind" cannot be auto)");
+    return Splitting{kind, choice_at<Normalization>(side, "normalization")};
+  };
+  return {splitting(json), splitting(json.contains("target") ? object_at(json, "target") : json),
+          text_at(json, "bpe_marker")};
+}
+
+Json profile_json(const SourceProfile& profile) {
+  std::string characters;
+  for (const char32_t character : profile.characters) append_character(characters, character);
+  return {{"kind", name_of(profile.kind)},
+          {"characters", characters},
+          {"abbreviations", fmt::format("{}", fmt::join(profile.hints.abbreviations, " "))},
+          {"openers", fmt::format("{}", fmt::join(profile.hints.openers, " "))},
+          {"copies_numbers", profile.copies_numbers},
+          {"has_capitals", profile.has_capitals}};
+}
+
+SourceProfile parse_profile(const Json& json) {
+  const std::u32string characters = characters_of(text_at(json, "characters"));
+  SourceProfile profile{.kind = choice_at<SourceKind>(json, "kind"),
+                        .characters = {characters.begin(), characters.end()},
+                        .copies_numbers = json.value("copies_numbers", Json()) == true,
+                        .has_capitals = json.value("has_capitals", Json()) == true};
+  const auto words_at = [&](const char* key) {
+    const std::string text = text_at(json, key);
+    const std::vector<std::string_view> words = split_words(text);
+    return std::set<std::string>(words.begin(), words.end());
+  };
+  profile.hints = {words_at("abbreviations"), words_at("openers")};
+  return profile;
+}
+
 }  // namespace
 
 std::string config_text(const ConfigRecord& config) {
@@ -115,12 +165,13 @@ std::string config_text(const ConfigRecord& config) {
                {"model", shape},
                {"crc32", config.checksums},
                {"decoding", options_json(config.decoding)}};
-  if (config.longest_source > 0) json["longest_source"] = config.longest_source;
-  if (config.tokenizer) {
-    json["tokenizer"] = {{"kind", name_of(config.tokenizer->kind)},
-                         {"normalization", name_of(config.tokenizer->normalization)},
-                         {"bpe_marker", config.tokenizer->bpe_marker}};
+  if (config.lengths.longest_source > 0) json["longest_source"] = config.lengths.longest_source;
+  if (config.lengths.longest_target > 0) {
+    json["longest_target"] = config.lengths.longest_target;
+    json["length_ratio"] = config.lengths.ratio;
   }
+  if (config.tokenizer) json["tokenizer"] = tokenizer_json(*config.tokenizer);
+  if (config.profile) json["sources"] = profile_json(*config.profile);
   return to_text(json, kIndent) + '\n';
 }
 
@@ -132,14 +183,14 @@ ConfigRecord parse_config(std::string_view text) {
                       version, kFormatVersion);
   }
   ConfigRecord config{.model = parse_model(object_at(json, "model"), version)};
-  if (json.contains("tokenizer")) {
-    const Json& tokenizer = object_at(json, "tokenizer");
-    config.tokenizer = {.kind = choice_at<TokenizerKind>(tokenizer, "kind"),
-                        .normalization = choice_at<Normalization>(tokenizer, "normalization"),
-                        .bpe_marker = text_at(tokenizer, "bpe_marker")};
-  }
-  if (json.contains("longest_source"))
-    config.longest_source = static_cast<int>(integer_at(json, "longest_source", 0, UINT16_MAX));
+  if (json.contains("tokenizer")) config.tokenizer = parse_tokenizer(object_at(json, "tokenizer"));
+  if (json.contains("sources")) config.profile = parse_profile(object_at(json, "sources"));
+  const auto length = [&](const char* key) {
+    return json.contains(key) ? static_cast<int>(integer_at(json, key, 0, UINT16_MAX)) : 0;
+  };
+  config.lengths = {length("longest_source"), length("longest_target")};
+  if (config.lengths.longest_target > 0)
+    config.lengths.ratio = std::clamp<double>(number_at(json, "length_ratio"), 0, UINT16_MAX);
   if (json.contains("crc32")) {
     const Json& files = object_at(json, "crc32");
     for (const auto& file : files.items()) {
@@ -165,8 +216,11 @@ std::string state_text(const RunState& state) {
                {"corpus", state.corpus},
                {"validation", state.validation},
                {"config_crc32", state.config_checksum}};
-  if (progress.best)
-    json["best"] = {{"step", progress.best->step}, {"score", progress.best->score}};
+  if (const auto& best = progress.best) {
+    json["best"] = {{"step", best->step}, {"score", best->score}};
+    if (std::isfinite(best->perplexity)) json["best"]["perplexity"] = best->perplexity;
+  }
+  json["reading"] = state.by_early_rules ? 1 : 2;
   if (const auto& scale = progress.loss_scale) {
     json["loss_scale"] = {{"value", static_cast<int64_t>(scale->value)},
                           {"steady_steps", scale->steady_steps}};
@@ -198,9 +252,12 @@ RunState parse_state(std::string_view text) {
       .corpus = text_at(json, "corpus"),
       .validation = text_at(json, "validation"),
       .config_checksum = checksum_at(json, "config_crc32")};
+  state.by_early_rules = json.value("reading", Json(1)) == 1;
   if (json.contains("best")) {
     const Json& best = object_at(json, "best");
     state.progress.best = {.step = count_at(best, "step"), .score = number_at(best, "score")};
+    if (best.contains("perplexity"))
+      state.progress.best->perplexity = number_at(best, "perplexity");
   }
   if (json.contains("loss_scale")) {
     const Json& scale = object_at(json, "loss_scale");

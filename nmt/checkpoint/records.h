@@ -1,6 +1,7 @@
 // What config.json and state.json hold, and their text. docs/checkpoints.md describes the format.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -10,6 +11,7 @@
 
 #include "nmt/config.h"
 #include "nmt/data/batches.h"
+#include "nmt/document/profile.h"
 #include "nmt/model/config.h"
 #include "nmt/model/loss_scale.h"
 #include "nmt/text/tokenizer.h"
@@ -30,8 +32,9 @@ struct ConfigRecord {
   ModelConfig model;
   std::optional<TokenizerSettings> tokenizer;  // absent: the defaults for the files that are there
   std::map<std::string, uint32_t> checksums;   // of the tokenizer's files
-  DecodeConfig decoding;   // its own defaults; a dialogue model's have context-turns
-  int longest_source = 0;  // in training, in tokens; 0: unknown
+  DecodeConfig decoding;  // its own defaults; a dialogue model's have context-turns
+  TrainingLengths lengths;
+  std::optional<SourceProfile> profile;
 };
 
 // How far a run has come.
@@ -39,6 +42,7 @@ struct Progress {
   struct Best {
     int64_t step = 0;
     double score = 0;
+    double perplexity = INFINITY;  // It breaks a tie. Earlier releases did not record it.
   };
 
   int64_t step = 0;  // Steps taken.
@@ -66,6 +70,7 @@ struct RunState {
   std::string validation;  // and one of the validation set.
   uint32_t config_checksum = 0;
   std::optional<Origin> origin;  // Earlier releases did not record it.
+  bool by_early_rules = false;   // as CorpusFiles has it
 };
 
 std::string config_text(const ConfigRecord& config);

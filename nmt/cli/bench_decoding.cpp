@@ -16,7 +16,7 @@ constexpr size_t kMostTimedAlone = 200;  // sentences
 
 double seconds_for(Translator& translator, const Translator::Lines& lines) {
   const auto start = std::chrono::steady_clock::now();
-  translator.search(lines);
+  translator.translate(lines);
   return Duration(std::chrono::steady_clock::now() - start).count();
 }
 
@@ -37,6 +37,7 @@ struct BenchDecoding final : Command {
                 {{"input", input, kFile, "One sentence a line; - is standard input", kRequired},
                  format_option(),
                  source_field_option(),
+                 columns_option(),
                  encoding_option()});
     options.add(Section::kWorkload,
                 {{"rounds", rounds, integer(1, 1000), "Times to translate the whole input"}});

@@ -33,7 +33,7 @@ constexpr CommandInfo kCommands[] = {
      "--model runs/dailydialog --temperature 0.7 --top-p 0.9"},
     {"score", score_command, "Print each target's natural-log probability, </s> included",
      "--model runs/en-de --source test.en --target test.de"},
-    {"evaluate", evaluate_command, "Measure BLEU, chrF and distinct n-grams",
+    {"evaluate", evaluate_command, "Measure BLEU, chrF, accuracy, error rates and distinct n-grams",
      "--hypotheses output.de --references test.de"},
     {"export", export_command, "Write a model without optimiser state, or the average of several",
      "--output-dir models/en-de --last 5 runs/en-de"},
@@ -119,13 +119,18 @@ int dispatch(std::vector<std::string> arguments) {
 }  // namespace
 
 SentenceReader Command::open_sentences(const Path& file, Content content) const {
-  const std::string field = content == Content::kSource      ? source_field.value_or("")
-                            : content == Content::kReference ? target_field.value_or("")
-                                                             : "";
-  return {file,
-          {.content = content,
-           .field = field,
-           .lines = {.encoding = encoding.value_or(""), .format = *format}}};
+  SentenceReader::Options reading{.content = content,
+                                  .lines = {.encoding = encoding.value_or(""), .format = *format}};
+  if (content == Content::kHypothesis) return {file, reading};
+  const bool source = content == Content::kSource;
+  reading.field = (source ? source_field : target_field).value_or("");
+  if (columns)
+    reading.columns = source || columns->target.empty() ? columns->source : columns->target;
+  // A config's choice may be meant for training alone.
+  reading.is_chosen = command_line.contains(source ? "source-field" : "target-field") ||
+                      command_line.contains("tsv-columns") || *format == NamedFormat::kTsv ||
+                      *format == NamedFormat::kCsv;
+  return {file, reading};
 }
 
 void print(std::string_view text) {

@@ -29,11 +29,16 @@ struct Command {
   }
   OptionInfo source_field_option() {
     return {"source-field", source_field, kField,
-            "If the sources are JSON records: where their text is, as in translation.en"};
+            "The sources' name in a header, or their path in JSON, as in translation.en; + joins "
+            "several"};
   }
   OptionInfo target_field_option() {
     return {"target-field", target_field, kField,
-            "If the targets are JSON records: where their text is, as in translation.de"};
+            "The targets' name in a header, or their path in JSON, as in translation.de"};
+  }
+  OptionInfo columns_option() {
+    return {"tsv-columns", columns, kColumnsType,
+            "A table's columns, from 1, as in 1+3,2; for one side alone, only its own"};
   }
 
   SentenceReader open_sentences(const Path& file, Content content) const;
@@ -41,6 +46,7 @@ struct Command {
   Option<bool> json = Default{false};
   Option<NamedFormat> format = Default{NamedFormat::kAuto};
   Option<std::string> encoding, source_field, target_field;
+  Option<Columns> columns;
 };
 
 std::unique_ptr<Command> train_command(), translate_command(), chat_command(), score_command(),

@@ -18,6 +18,7 @@ namespace nmt {
 namespace {
 
 constexpr size_t kBatchesAhead = 16;  // Read at once, so that they can be sorted by length.
+constexpr size_t kBytesAhead = size_t{1} << 20;
 
 struct Decode : Command {
   DecodeConfig config;
@@ -28,10 +29,11 @@ struct Decode : Command {
 
   Decode() {
     options = OptionTable(config);
-    options.add(Section::kInputOutput,
-                {{"jsonl", jsonl, kFlag,
-                  "Write each translation as a JSON object with index, text and score"},
-                 encoding_option()});
+    options.add(
+        Section::kInputOutput,
+        {{"jsonl", jsonl, kFlag,
+          "Write each translation as a JSON object with its text, scores, tokens and alignment"},
+         encoding_option()});
   }
 
   OptionInfo output_option() {
@@ -41,9 +43,16 @@ struct Decode : Command {
   // The best, or the n-best list.
   std::string lines_of(const std::vector<Translation>& found) {
     std::string lines;
-    for (const auto& [text, score] : found) {
+    for (const auto& [text, score, tokens, token_scores, alignment, truncated] : found) {
       if (*jsonl) {
-        lines += to_text({{"index", printed}, {"text", text}, {"score", score}}) + '\n';
+        lines += to_ordered_text({{"index", printed},
+                                  {"text", text},
+                                  {"score", score},
+                                  {"tokens", tokens},
+                                  {"token_scores", token_scores},
+                                  {"alignment", alignment},
+                                  {"truncated", truncated}}) +
+                 '\n';
       } else if (config.n_best) {
         lines += fmt::format("{} ||| {} ||| {:.6f}\n", printed, text, score);
         if (text.find("|||") != std::string::npos && !std::exchange(wrote_separator, true))
@@ -58,20 +67,27 @@ struct Decode : Command {
 };
 
 struct Translate final : Decode {
-  Option<Path> input = Default{"-"};
+  Option<Path> input = Default{"-"}, prefixes_file;
 
   Translate() {
-    options.add(Section::kInputOutput,
-                {{"input", input, kFile, "One sentence a line; - is standard input"},
-                 format_option(),
-                 source_field_option(),
-                 output_option()});
+    options.add(
+        Section::kInputOutput,
+        {{"input", input, kFile, "Text, translated line for line; - is standard input"},
+         {"target-prefixes", prefixes_file, kFile,
+          "How each output must start: a line, which may be empty, for each of the input's"},
+         format_option(),
+         source_field_option(),
+         columns_option(),
+         output_option()});
   }
 
   int run() override {
     check_output(*output, options);
     Translator translator(config);
     SentenceReader reader = open_sentences(*input, Content::kSource);
+    std::optional<LineReader> prefixes;
+    if (prefixes_file)
+      prefixes.emplace(*prefixes_file, LineReader::Options{.encoding = encoding.value_or("")});
     translator.search({});  // A failure to start creates no output.
     if (reader.ready()) reader.check_format();
     OutputFile file(*output);
@@ -79,14 +95,23 @@ struct Translate final : Decode {
     for (;;) {
       // Waits for one line, and takes more only if they are already there.
       std::vector<std::string> lines;
-      for (std::string line;
-           lines.size() < most && (lines.empty() || reader.ready()) && reader.next(line);)
-        lines.push_back(line);
+      size_t bytes = 0;
+      for (std::string line; lines.size() < most && bytes < kBytesAhead &&
+                             (lines.empty() || reader.ready()) && reader.next(line);)
+        bytes += lines.emplace_back(line).size();
       if (lines.empty()) break;
+      std::vector<std::string> starts(prefixes ? lines.size() : 0);
+      for (std::string& start : starts) {
+        if (!prefixes->next(start)) refuse_prefixes(*prefixes, "fewer");
+      }
       std::string results;
-      for (const auto& found : translator.search(lines, {reader.name(), printed + 1}))
+      for (const auto& found :
+           translator.search(lines, {reader.name(), printed + 1}, starts, /*align=*/*jsonl))
         results += lines_of(found);
       file.write(results);
+    }
+    for (std::string extra; prefixes && prefixes->next(extra);) {
+      if (!is_blank(extra)) refuse_prefixes(*prefixes, "more");
     }
     if (printed == 0 && *input == "-" && *output != "-" && !mpi::error_prefix().empty()) {
       throw InputError(
@@ -95,6 +120,12 @@ struct Translate final : Decode {
     }
     file.commit();
     return 0;
+  }
+
+  [[noreturn]] static void refuse_prefixes(const LineReader& prefixes, const char* comparison) {
+    throw InputError(
+        "{} has {} lines than the input; give one for each, empty where no prefix is wanted",
+        prefixes.name(), comparison);
   }
 };
 
@@ -146,13 +177,14 @@ struct Score final : Decode {
   Score() {
     options.erase(
         "jsonl n-best attention-output seed beam-size length-penalty max-output-length min-length "
-        "no-repeat-ngram temperature top-k top-p replace-unk");
+        "no-repeat-ngram temperature top-k top-p replace-unk split-sentences glossary");
     options.add(Section::kInputOutput,
                 {{"source", source, kFile, "Source sentences, one a line", kRequired},
                  {"target", target, kFile, "The target sentences to score", kRequired},
                  format_option(),
                  source_field_option(),
                  target_field_option(),
+                 columns_option(),
                  output_option()});
   }
 

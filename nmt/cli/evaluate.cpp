@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "nmt/cli/commands.h"
@@ -34,9 +35,11 @@ struct Evaluate final : Command {
          {"bpe-marker", marker, kText, "Join subwords that end in this, such as @@, first"},
          format_option(),
          target_field_option(),
+         columns_option(),
          encoding_option()});
     options.add(Section::kTokens, {{"bleu-tokenizer", tokenizer, kChoiceOf<BleuTokenizer>,
-                                    "How BLEU finds words, as in sacreBLEU"},
+                                    "How BLEU finds words, as in sacreBLEU; unless given, zh or "
+                                    "char for text without spaces"},
                                    {"lowercase", lowercase, kFlag, "Ignore case"}});
     options.add(Section::kOutput, {json_option()});
   }
@@ -96,6 +99,21 @@ struct Evaluate final : Command {
                        *lowercase ? "lc" : "mixed", own);
   }
 
+  // As training does.
+  void choose_tokenizer(const Sentences& references) {
+    const std::optional<BleuTokenizer> better = better_tokenizer(references.lines, *tokenizer);
+    if (better && tokenizer.given()) {
+      warn(
+          "{} has no spaces between its words, so this BLEU means nothing; give --bleu-tokenizer "
+          "{}",
+          references.name, name_of(*better));
+    } else if (better) {
+      inform("note: {} has no spaces between its words, so BLEU uses --bleu-tokenizer {}",
+             references.name, name_of(*better));
+      tokenizer = *better;
+    }
+  }
+
   int run() override;
 };
 
@@ -105,14 +123,22 @@ int Evaluate::run() {
   };
   const Sentences hypotheses = read_system(*hypotheses_file);
   const std::vector<Sentences> references = read_references();
+  choose_tokenizer(references[0]);
   const std::vector<Statistics> sentences = compare_all(hypotheses, references);
-  if (const auto better = better_tokenizer(references[0].lines, *tokenizer)) {
-    warn("{} has no spaces between its words, so this BLEU means nothing; give --bleu-tokenizer {}",
-         references[0].name, name_of(*better));
+  const auto has_4grams = [&](const Sentences& text) { return suits_bleu(text.lines, *tokenizer); };
+  if (std::ranges::none_of(references, has_4grams)) {
+    inform(
+        "note: BLEU means nothing here: it counts runs of four words, and no reference has so "
+        "many. Go by accuracy and CER");
   }
 
-  const Bleu bleu = bleu_of(sum(sentences));
-  const double chrf = chrf_of(sum(sentences));
+  const Statistics total = sum(sentences);
+  const Bleu bleu = bleu_of(total);
+  const double chrf = chrf_of(total);
+  const double wer = total.word_errors.percent();
+  const double cer = total.character_errors.percent();
+  if (std::isnan(wer + cer))
+    inform("note: some lines are too long for an error rate; put one sentence on each line");
   const double distinct_1 = distinct_ngrams(hypotheses.lines, 1, *tokenizer);
   const double distinct_2 = distinct_ngrams(hypotheses.lines, 2, *tokenizer);
   const std::string bleu_signature =
@@ -120,6 +146,9 @@ int Evaluate::run() {
   const std::string chrf_signature = signature(references.size(), "eff:yes|nc:6|nw:0|space:no");
   OrderedJson fields = {{"bleu", bleu.score},
                         {"chrf", chrf},
+                        {"accuracy", accuracy_of(total)},
+                        {"wer", wer},
+                        {"cer", cer},
                         {"distinct_1", distinct_1},
                         {"distinct_2", distinct_2},
                         {"precisions", bleu.precisions},
@@ -131,10 +160,13 @@ int Evaluate::run() {
   std::string lines = fmt::format(
       "BLEU        {:.2f}  (precisions {:.1f}, brevity penalty {:.3f}, {} words for {})\n"
       "chrF        {:.2f}\n"
+      "accuracy    {:.2f}\n"
+      "WER         {:.2f}\n"
+      "CER         {:.2f}\n"
       "distinct-1  {:.4f}\n"
       "distinct-2  {:.4f}\n",
       bleu.score, fmt::join(bleu.precisions, "/"), bleu.brevity_penalty, bleu.hypothesis_length,
-      bleu.reference_length, chrf, distinct_1, distinct_2);
+      bleu.reference_length, chrf, accuracy_of(total), wer, cer, distinct_1, distinct_2);
 
   if (baseline_file) {
     const std::vector<Statistics> baseline = compare_all(read_system(*baseline_file), references);

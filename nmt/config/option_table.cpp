@@ -7,6 +7,8 @@ namespace {
 
 constexpr std::pair<std::string_view, std::string_view> kAlternatives[] = {
     {"num-layers", "encoder-layers decoder-layers"},
+    {"tokenizer", "source-tokenizer target-tokenizer"},
+    {"normalization", "source-normalization target-normalization"},
     {"model", "ensemble"},
     {"ensemble", "model"},
     {"train-source", "train-tsv train-jsonl train-dialogues"},
@@ -38,6 +40,14 @@ void OptionTable::add(Section section, std::vector<OptionInfo> rows) {
 void OptionTable::erase(std::string_view names) {
   for (const std::string_view name : split_words(names))
     std::erase_if(rows_, [&](const OptionInfo& row) { return row.name == name; });
+}
+
+void OptionTable::default_to_data(std::string_view names) {
+  for (const std::string_view name : split_words(names)) {
+    OptionInfo& row = *std::ranges::find(rows_, name, &OptionInfo::name);
+    row.traits |= kFromData;
+    row.help = row.help.substr(0, row.help.find(" (default"));
+  }
 }
 
 const OptionInfo* OptionTable::find(std::string_view name) const {

@@ -22,6 +22,7 @@ struct ValueType {
     kInteger,
     kNumber,
     kNumbers,  // between spaces or commas
+    kColumns,
     kChoice,
     kText,
     kTexts,
@@ -40,7 +41,8 @@ struct ValueType {
   size_t count = 0;  // of a list's values; 0: any
 
   bool is_list() const {
-    return kind == Kind::kPaths || kind == Kind::kTexts || kind == Kind::kNumbers;
+    return kind == Kind::kPaths || kind == Kind::kTexts || kind == Kind::kNumbers ||
+           kind == Kind::kColumns;
   }
   bool is_path(std::string_view word) const;  // Not "-", the standard input or output.
 };
@@ -52,7 +54,8 @@ template <class Enum>
 constexpr ValueType kChoiceOf{ValueType::Kind::kChoice, names(Enum{})};
 constexpr ValueType kFlag{ValueType::Kind::kFlag, ""};
 constexpr ValueType kText{ValueType::Kind::kText, "TEXT"};
-constexpr ValueType kField{ValueType::Kind::kText, "PATH"};
+constexpr ValueType kField{ValueType::Kind::kText, "NAME"};
+constexpr ValueType kColumnsType{ValueType::Kind::kColumns, "S,T", 1, 1000, 2};
 constexpr ValueType kFile{ValueType::Kind::kPath, "FILE"};
 constexpr ValueType kFiles{ValueType::Kind::kPaths, "FILE..."};
 constexpr ValueType kFolder{ValueType::Kind::kPath, "FOLDER"};
@@ -64,6 +67,7 @@ enum OptionTrait : uint8_t {
   kRequired = 8,
   kSteers = 16 | kKept,     // It changes what the steps do, and may change on the way.
   kDefines = 32 | kSteers,  // Another value more likely means another experiment.
+  kFromData = 64,           // A new run takes its default from the corpus.
 };
 
 // Of the help, in its order.
@@ -157,6 +161,7 @@ class OptionTable {
   void displace_alternatives(const std::function<bool(std::string_view)>& is_given) const;
   void add_search(SearchConfig& config);
   void add_job(JobConfig& config);
+  void default_to_data(std::string_view names);
 
   std::vector<OptionInfo> rows_;
 };

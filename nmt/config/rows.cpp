@@ -59,7 +59,7 @@ void OptionTable::add_search(SearchConfig& c) {
     {"length-penalty", c.length_penalty, number(0, 10),
      "Hypotheses rank by log-probability / length^X", kKept},
     {"max-output-length", c.max_output_length, kLength,
-     "In tokens (default: twice the source's + 10)", kKept},
+     "In tokens (default: by the source's length, as the training pairs suggest)", kKept},
     {"min-length", c.min_length, integer(0, kMaxSentenceLength),
      "The fewest tokens in an output", kKept},
     {"no-repeat-ngram", c.no_repeat_ngram, integer(0, 100),
@@ -72,7 +72,7 @@ void OptionTable::add_search(SearchConfig& c) {
     {"replace-unk", c.replace_unk, kFlag,
      "Write the most attended source word for <unk>; needs --tokenizer whitespace", kKept},
     {"max-input-length", c.max_input_length, kLength,
-     "Crop longer sources to N tokens; for a dialogue model, its --max-length unless given", kKept},
+     "The most tokens at once. A longer source is divided, or cropped if decoding is given this", kKept},
     {"decode-batch-size", c.decode_batch_size, integer(1, 1e5),
      "Sentences at once, if memory allows; default 64, and 512 on GPUs", kKept},
   });
@@ -117,12 +117,10 @@ void OptionTable::add_job(JobConfig& c) {
     {"learning-rate", c.learning_rate, number(0, 1e6), "The peak rate (default: 1 for sgd; for "
      "adam 0.003, times 256 / --hidden-size for wider models)", kSteers},
     {"adam-betas", c.adam_betas, numbers(0, 0.999999, 2),
-     "The decay of the gradient's mean, and of its square's (default: 0.9 0.98; with --norm none "
-     "or --init-from, 0.9 0.999)", kDefines},
+     "The decay of the gradient's mean, and of its square's", kDefines},
     {"adam-epsilon", c.adam_epsilon, number(1e-30, 1), "Added to the gradient's deviation", kDefines},
     {"weight-decay", c.weight_decay, number(0, 1e3),
-     "Each step shrinks the weights by this times the learning rate, as in AdamW (default: 0.4, less "
-     "for over 30000 pairs; 0 with sgd, --norm none or --init-from)", kDefines},
+     "Each step shrinks the weights by this times the learning rate, as in AdamW", kDefines},
     {"loss-normalization", c.loss_normalization, kChoiceOf<LossNormalization>,
      "What the gradient is divided by", kDefines},
     {"freeze", c.freeze, {Kind::kTexts, "NAME..."},
@@ -190,20 +188,20 @@ OptionTable::OptionTable(TrainConfig& c) : OptionTable(static_cast<DeviceConfig&
     {"train-source", c.train_source, kFiles,
      "Source sentences, one a line, plain or compressed", kKept},
     {"train-target", c.train_target, kFiles, "Their translations, paired in order", kKept},
-    {"train-tsv", c.train_tsv, kFiles, "Or both, as source<TAB>target", kKept},
-    {"tsv-columns", c.tsv_columns, {Kind::kNumbers, "S,T", 1, 1000, 2},
-     "The source's and the target's column, from 1, in TSV files that have others", kKept},
+    {"train-tsv", c.train_tsv, kFiles, "Or both, in a table: TSV or CSV", kKept},
+    {"tsv-columns", c.tsv_columns, kColumnsType,
+     "The source's and the target's column, from 1; + joins several, as in 1+3,2", kKept},
     {"train-jsonl", c.train_jsonl, kFiles, "Or both, in JSON Lines or a JSON array", kKept},
     {"source-field", c.source_field, kField,
-     "Where a JSON record has its source, as in translation.en", kKept},
+     "The source's name in a header, or its path in JSON, as in translation.en; + joins several", kKept},
     {"target-field", c.target_field, kField, "The same for its target", kKept},
     {"train-dialogues", c.train_dialogues, kFiles,
-     "Or conversations: turns ended by __eou__, JSON, or ParlAI's text", kKept},
+     "Or conversations: turns ended by __eou__, JSON, ParlAI's, PersonaChat's or Cornell's", kKept},
     {"context-turns", c.context_turns, kTurns,
      "The turns before a reply that are its source (default: 2)", kFixed},
     {"valid-source", c.valid_source, kFiles, "Validation sources", kKept},
     {"valid-target", c.valid_target, kFiles, "Their translations", kKept},
-    {"valid-tsv", c.valid_tsv, kFiles, "Or both, as source<TAB>target", kKept},
+    {"valid-tsv", c.valid_tsv, kFiles, "Or both, in a table", kKept},
     {"valid-jsonl", c.valid_jsonl, kFiles, "Or both, in JSON", kKept},
     {"valid-dialogues", c.valid_dialogues, kFiles, "Or conversations", kKept},
     {"valid-size", c.valid_size, integer(0, kMaxValidationPairs),
@@ -227,14 +225,19 @@ OptionTable::OptionTable(TrainConfig& c) : OptionTable(static_cast<DeviceConfig&
   });
   add(Section::kTokens, {
     {"tokenizer", c.tokenizer, kChoiceOf<TokenizerKind>,
-     "Subwords, or words between spaces", kFixed},
-    {"vocab-size", c.vocab_size, kVocabulary, "The most tokens a side, specials included "
-     "(default: 8000 subwords, 50000 words, or all of a given vocabulary)", kFixed},
+     "Subwords, words between spaces, or characters"},
+    {"source-tokenizer", c.source_tokenizer, kChoiceOf<TokenizerKind>, "The same for sources alone"},
+    {"target-tokenizer", c.target_tokenizer, kChoiceOf<TokenizerKind>, "The same for targets alone"},
+    {"vocab-size", c.vocab_size, kVocabulary, "The most tokens a side, specials included", kFixed},
     {"sentencepiece-model", c.sentencepiece_model, kFile, "Use this model instead of learning one"},
     {"source-vocab", c.source_vocab, kFile, "Use this word list instead of learning one"},
     {"target-vocab", c.target_vocab, kFile, "The same for the target side"},
     {"normalization", c.normalization, kChoiceOf<Normalization>,
-     "The Unicode form of all text", kFixed},
+     "The Unicode form of all text"},
+    {"source-normalization", c.source_normalization, kChoiceOf<Normalization>,
+     "The same for sources alone"},
+    {"target-normalization", c.target_normalization, kChoiceOf<Normalization>,
+     "The same for targets alone"},
     {"bpe-marker", c.bpe_marker, kText, "The text is already split into subwords that end in "
      "this, such as @@; output joins them again", kFixed},
     {"reserved-tokens", c.reserved_tokens, {Kind::kTexts, "TOKEN..."},
@@ -260,6 +263,10 @@ OptionTable::OptionTable(TrainConfig& c) : OptionTable(static_cast<DeviceConfig&
     {"init-from", c.init_from, kFolder,
      "Start a new run with this model's weights, shape and tokenizer"},
   });
+  default_to_data(
+      "valid-size tokenizer vocab-size normalization num-layers encoder-layers decoder-layers "
+      "hidden-size dropout word-dropout batch-size learning-rate adam-betas weight-decay "
+      "label-smoothing warmup-steps epochs best-metric valid-every save-every");
 }
 
 OptionTable::OptionTable(JobConfig& c) : OptionTable(static_cast<DeviceConfig&>(c)) { add_job(c); }
@@ -287,6 +294,9 @@ OptionTable::OptionTable(DecodeConfig& c) : OptionTable(static_cast<DeviceConfig
   add(Section::kDecoding, {
     {"seed", c.seed, integer(0, 0x1p53),
      "For sampling (default: the one the model was trained with)"},
+    {"split-sentences", c.split_sentences, kChoiceOf<SplitSentences>,
+     "Translate a line's sentences one at a time; auto does if the model was trained on such"},
+    {"glossary", c.glossary, kFile, "A table of source terms and the translations to use for them"},
     {"context-turns", c.context_turns, kTurns,
      "Answer the last N turns (default: as the model was trained)"},
   });

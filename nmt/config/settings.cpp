@@ -14,7 +14,7 @@
 namespace nmt {
 namespace {
 
-// Those of the Multi30k recipe.
+// For plans, benchmarks, and runs that began before defaults followed the data.
 constexpr int kBatchSentences = 64;
 constexpr int kEpochs = 8;
 constexpr double kAdamRate = 0.003;
@@ -25,20 +25,15 @@ constexpr double kSgdRate = 1;
 constexpr int64_t kMaxWorkloadTokens = 50'000'000;
 
 double peak_rate(const JobConfig& config) {
-  const double adam = kAdamRate * std::min(1.0, kAdamRateWidth / *config.hidden_size);
-  const double rate =
-      config.learning_rate.value_or(*config.optimizer == Optimizer::kSgd ? kSgdRate : adam);
+  const double rate = config.learning_rate.value_or(usual_rate(config));
   const int batch = batch_size(config).size;
   return rate * (static_cast<double>(batch) / config.lr_reference_batch.value_or(batch));
 }
 
-std::optional<TsvColumns> tsv_columns(const TrainConfig& config) {
-  if (!config.tsv_columns) return std::nullopt;
-  const TsvColumns columns = {static_cast<int>(config.tsv_columns->at(0)),
-                              static_cast<int>(config.tsv_columns->at(1))};
-  if (columns[0] == columns[1] || !std::ranges::equal(columns, *config.tsv_columns))
-    throw InputError("--tsv-columns takes two different whole numbers, as in 1,2");
-  return columns;
+std::optional<Columns> tsv_columns(const TrainConfig& config) {
+  if (config.tsv_columns && config.tsv_columns->target.empty())
+    throw InputError("--tsv-columns takes the source's and the target's column, as in 1,2");
+  return config.tsv_columns;
 }
 
 }  // namespace
@@ -71,6 +66,23 @@ ModelConfig model_config(JobConfig config, int source_vocabulary, int target_voc
 BatchSize batch_size(const JobConfig& config) {
   const int usual = *config.batch_type == BatchType::kTokens ? kBatchTokens : kBatchSentences;
   return {.type = *config.batch_type, .size = config.batch_size.value_or(usual)};
+}
+
+double usual_rate(const JobConfig& config) {
+  if (*config.optimizer == Optimizer::kSgd) return kSgdRate;
+  return kAdamRate * std::min(1.0, kAdamRateWidth / *config.hidden_size);
+}
+
+TokenizerSettings tokenizer_settings(const TrainConfig& config) {
+  const auto splitting = [&](const Option<TokenizerKind>& own_kind,
+                             const Option<Normalization>& form) {
+    const TokenizerKind kind = own_kind.value_or(*config.tokenizer);
+    return Splitting{kind == TokenizerKind::kAuto ? TokenizerKind::kSentencePiece : kind,
+                     form.value_or(*config.normalization)};
+  };
+  return {splitting(config.source_tokenizer, config.source_normalization),
+          splitting(config.target_tokenizer, config.target_normalization),
+          config.bpe_marker.value_or("")};
 }
 
 void check_training_precision(const JobConfig& config) {
@@ -128,14 +140,13 @@ DataOptions data_options(const TrainConfig& config) {
       .max_unknown_rate = *config.max_unknown_rate,
       .cache_dir = config.cache_dir.value_or(*config.output_dir / "cache"),
       .threads = config.threads.value_or(std::max(1U, std::thread::hardware_concurrency())),
-      .tokenizer = {
-          .settings = {*config.tokenizer, *config.normalization, config.bpe_marker.value_or("")},
-          .vocab_size = config.vocab_size,
-          .joint = config.tie_embeddings.value_or(Tying::kAll) == Tying::kAll,
-          .reserved_tokens = config.reserved_tokens.value_or(std::vector<std::string>()),
-          .sentencepiece_model = config.sentencepiece_model.value_or(""),
-          .source_vocab = config.source_vocab.value_or(""),
-          .target_vocab = config.target_vocab.value_or("")}};
+      .tokenizer = {.settings = tokenizer_settings(config),
+                    .vocab_size = config.vocab_size,
+                    .joint = config.tie_embeddings.value_or(Tying::kAll) == Tying::kAll,
+                    .reserved_tokens = config.reserved_tokens.value_or(std::vector<std::string>()),
+                    .sentencepiece_model = config.sentencepiece_model.value_or(""),
+                    .source_vocab = config.source_vocab.value_or(""),
+                    .target_vocab = config.target_vocab.value_or("")}};
 }
 
 std::shared_ptr<const WordSampler> word_sampler(const JobConfig& config,

@@ -11,6 +11,8 @@ namespace nmt {
 ModelConfig model_config(JobConfig config, int source_vocabulary, int target_vocabulary,
                          bool joint = true);
 BatchSize batch_size(const JobConfig& config);
+double usual_rate(const JobConfig& config);                       // without --learning-rate
+TokenizerSettings tokenizer_settings(const TrainConfig& config);  // "auto" stands for subwords.
 void check_training_precision(const JobConfig& config);
 PlanRequest plan_request(const JobConfig& config);
 Cluster described_cluster(const JobConfig& config);  // by --hosts

@@ -1,5 +1,7 @@
 #include "nmt/config/values.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cctype>
 #include <charconv>
@@ -83,6 +85,7 @@ Words checked_words(const ValueType& type, Words words) {
   if (type.kind == kFlag) return {value_of<bool>(words) ? "true" : "false"};
   if (type.kind == kInteger || type.kind == kNumber) return {checked_number(type, words.front())};
   if (type.kind == kNumbers) return checked_numbers(type, words);
+  if (type.kind == kColumns) return words_of(value_of<Columns>(words));
   if (type.kind == kDuration) value_of<Duration>(words);
   if (type.kind == kPeriod) value_of<Period>(words);
   if (type.kind == kSizes) value_of<std::vector<int64_t>>(words);
@@ -123,6 +126,38 @@ void read_value(const Words& words, double& value) {
 
 void read_value(const Words& words, std::vector<double>& values) {
   for (const std::string& word : words) values.push_back(value_of<double>({word}));
+}
+
+void read_value(const Words& words, Columns& value) {
+  const std::string text = fmt::format("{}", fmt::join(words, ","));
+  std::vector<std::vector<int>> sides;
+  for (const std::string_view side : split_words(text, ", ")) {
+    sides.emplace_back();
+    for (const std::string_view word : split_words(side, "+")) {
+      const double column = quantity(word, kNoUnit).value_or(0);
+      const bool sound =
+          is_whole(column) && column >= kColumnsType.least && column <= kColumnsType.most;
+      sides.back().push_back(sound && !side.ends_with('+') ? static_cast<int>(column) : 0);
+    }
+  }
+  const auto is_wrong = [](const auto& side) {
+    return side.empty() || std::ranges::count(side, 0) > 0;
+  };
+  if (sides.empty() || sides.size() > 2 || std::ranges::any_of(sides, is_wrong) ||
+      (sides.size() == 2 && sides[0] == sides[1])) {
+    throw InputError(
+        "takes different columns from 1 to {} for the source and the target, as in 1,2 or 1+3,2, "
+        "not '{}'",
+        kColumnsType.most, text);
+  }
+  sides.resize(2);
+  value = {sides[0], sides[1]};
+}
+
+Words words_of(const Columns& value) {
+  Words words = {fmt::format("{}", fmt::join(value.source, "+"))};
+  if (!value.target.empty()) words.push_back(fmt::format("{}", fmt::join(value.target, "+")));
+  return words;
 }
 
 void read_value(const Words& words, Duration& value) {

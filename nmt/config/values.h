@@ -18,6 +18,7 @@ using OptionValues = std::map<std::string, Words, std::less<>>;  // By name, wit
 void read_value(const Words& words, bool& value);
 void read_value(const Words& words, double& value);
 void read_value(const Words& words, std::vector<double>& values);
+void read_value(const Words& words, Columns& value);   // as in 1+3 and 2, or only a source's
 void read_value(const Words& words, Duration& value);  // as in 90, 90s, 30m, 1.5h or 2d
 void read_value(const Words& words, Period& value);  // steps, a duration with its unit, or "epoch"
 void read_value(const Words& words,
@@ -40,6 +41,7 @@ T value_of(const Words& words) {
   }
 }
 
+Words words_of(const Columns& value);
 Words words_of(const Duration& value);
 Words words_of(const Period& value);
 Words words_of(const std::vector<int64_t>& value);

@@ -89,17 +89,27 @@ SentencePair Corpus::pair(size_t index) const {
   throw Error("the cache of the tokenised corpus is damaged; empty --cache-dir and run again");
 }
 
-size_t Corpus::count_shared(std::span<const SentencePair> pairs) const {
-  std::unordered_multimap<uint32_t, const SentencePair*> unseen;
-  for (const SentencePair& wanted : pairs) unseen.emplace(checksum_of(wanted), &wanted);
-  for (size_t i = 0; i < size() && !unseen.empty(); ++i) {
-    for (auto [match, end] = unseen.equal_range(entries_[i].checksum); match != end;) {
-      const SentencePair own = pair(i);
-      const bool same = own.source == match->second->source && own.target == match->second->target;
-      match = same ? unseen.erase(match) : std::next(match);
-    }
+Corpus::Shared Corpus::count_shared(std::span<const SentencePair> pairs) const {
+  struct Unseen {
+    size_t sources = 0;
+    std::vector<const Ids*> targets;
+  };
+  std::unordered_map<std::string_view, Unseen> by_source;
+  for (const SentencePair& wanted : pairs) {
+    Unseen& unseen = by_source[bytes_of(wanted.source)];
+    ++unseen.sources;
+    unseen.targets.push_back(&wanted.target);
   }
-  return pairs.size() - unseen.size();
+  Shared shared;
+  for (size_t i = 0; i < size(); ++i) {
+    const SentencePair own = pair(i);
+    const auto found = by_source.find(bytes_of(own.source));
+    if (found == by_source.end()) continue;
+    shared.sources += std::exchange(found->second.sources, 0);
+    shared.pairs +=
+        std::erase_if(found->second.targets, [&](const Ids* ids) { return *ids == own.target; });
+  }
+  return shared;
 }
 
 void CorpusWriter::add(const SentencePair& pair) {

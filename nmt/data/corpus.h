@@ -48,8 +48,11 @@ class Corpus {
   [[nodiscard]] PairLengths lengths(size_t index) const {
     return {entries_[index].source_length, entries_[index].target_length};
   }
-  // How many of `pairs` also occur here.
-  [[nodiscard]] size_t count_shared(std::span<const SentencePair> pairs) const;
+  // How many of `pairs` also occur here, and how many have a source that does.
+  struct Shared {
+    size_t pairs = 0, sources = 0;
+  };
+  [[nodiscard]] Shared count_shared(std::span<const SentencePair> pairs) const;
 
   // Takes over the scratch file that it was written to, which FUSE cannot read once it is removed.
   void own(FileWriter scratch) { scratch_ = std::make_unique<FileWriter>(std::move(scratch)); }

@@ -6,13 +6,13 @@
 #include <future>
 #include <unordered_map>
 
+#include "nmt/data/hold_out.h"
 #include "nmt/data/mixture.h"
 #include "nmt/data/set_names.h"
 #include "nmt/text/input_check.h"
 #include "src/base/checksum.h"
 #include "src/base/errors.h"
 #include "src/base/log.h"
-#include "src/base/random.h"
 
 namespace nmt {
 namespace {
@@ -24,7 +24,7 @@ constexpr auto kProgressInterval = std::chrono::seconds(10);
 constexpr uint64_t kMaxPairs = UINT32_MAX;
 constexpr double kLargeDroppedShare = 0.1;
 constexpr double kNotableUnknownPieces = 0.001;
-constexpr double kNotableUnknownWords = 0.1;
+constexpr size_t kLengthSample = 100'000;
 
 // The options that set the two sides' limits, with their values.
 std::string length_options(const DataOptions& options) {
@@ -58,32 +58,6 @@ void check_weights(const std::vector<double>& weights, const ParallelText& text)
       "--corpus-weights needs one number for each training file or pair of files: {}, not {}",
       text.file_count(), weights.size());
 }
-
-// One pair from each of `count` equal ranges of the text.
-class HoldOut {
- public:
-  HoldOut(ParallelText& text, int count) : pairs_(text.survey().pairs), count_(count) {
-    if (count_ >= pairs_) {
-      throw InputError("--valid-size {} leaves none of the {} pairs to train on", count, pairs_);
-    }
-  }
-
-  // Called once for each pair, in order.
-  bool takes_next() {
-    if (taken_ == count_) return false;
-    const uint64_t start = taken_ * pairs_ / count_;
-    const uint64_t end = (taken_ + 1) * pairs_ / count_;
-    const bool taken = index_++ == start + derive_key(0, taken_) % (end - start);
-    taken_ += taken ? 1 : 0;
-    return taken;
-  }
-
- private:
-  uint64_t pairs_;
-  uint64_t count_;
-  uint64_t index_ = 0;
-  uint64_t taken_ = 0;
-};
 
 // Encodes chunks of pairs on several threads, and passes the results on in input order.
 class ParallelEncoder {
@@ -131,8 +105,8 @@ class ParallelEncoder {
   std::deque<std::future<Batch>> running_;
 };
 
-Corpus tokenize(ParallelText& text, const Tokenizer& tokenizer, const DataOptions& options,
-                const std::string& key, FileWriter& file) {
+Corpus tokenize(ParallelText& text, const HoldOut& hold_out, const Tokenizer& tokenizer,
+                const DataOptions& options, const std::string& key, FileWriter& file) {
   const uint64_t pairs = text.survey().pairs;
   if (pairs > kMaxPairs) throw InputError("{} pairs is over the limit of {}", pairs, kMaxPairs);
   CorpusSummary summary{.key = key,
@@ -150,7 +124,6 @@ Corpus tokenize(ParallelText& text, const Tokenizer& tokenizer, const DataOption
     writer.add(pair);
   });
 
-  HoldOut hold_out(text, options.valid_size);
   uint32_t source_sum = 0;
   uint32_t target_sum = 0;
   uint64_t done = 0;
@@ -158,7 +131,7 @@ Corpus tokenize(ParallelText& text, const Tokenizer& tokenizer, const DataOption
   const auto add_pair = [&](std::string_view source, std::string_view target) {
     source_sum = checksum("\n", checksum(source, source_sum));
     target_sum = checksum("\n", checksum(target, target_sum));
-    if (hold_out.takes_next()) {
+    if (hold_out.takes(done)) {
       summary.held_out.push_back({std::string(source), std::string(target)});
     } else {
       encoder.add(source, target);
@@ -192,23 +165,31 @@ Path scratch_folder(const Path& cache_dir) {
   return unusable ? "/tmp" : folder;
 }
 
+ParallelText opened(const DataOptions& options, const CorpusFiles& files, std::string_view role) {
+  check_options(options);
+  if (!options.cache_dir.empty()) create_folders(options.cache_dir);
+  return {files, role, scratch_folder(options.cache_dir),
+          expected_artifacts(options.tokenizer.settings)};
+}
+
 // The text without held-out pairs, and with only the last turn of each context.
-TrainingText text_to_learn_from(ParallelText& text, int held_out) {
-  const auto for_each = [&text, fresh = HoldOut(text, held_out)](const PairVisitor& visit) {
-    HoldOut hold_out = fresh;
+TrainingText text_to_learn_from(ParallelText& text, const HoldOut& hold_out) {
+  const auto for_each = [&](const PairVisitor& visit) {
+    uint64_t pair = 0;
     text.for_each([&](std::string_view source, std::string_view target) {
-      if (!hold_out.takes_next()) visit(last_turn(source), target);
+      if (!hold_out.takes(pair++)) visit(last_turn(source), target);
     });
   };
   return {.bytes = text.survey().bytes, .for_each = for_each};
 }
 
 // Uses the cache, if the files, the tokenizer and the options are unchanged.
-Corpus build_corpus(ParallelText& text, const Tokenizer& tokenizer, const DataOptions& options) {
+Corpus build_corpus(ParallelText& text, const std::function<const HoldOut&()>& hold_out,
+                    const Tokenizer& tokenizer, const DataOptions& options) {
   const std::optional<std::string> stamp = text.stamp();
   if (options.cache_dir.empty() || !stamp) {
     FileWriter file = FileWriter::scratch(scratch_folder(options.cache_dir));
-    Corpus corpus = tokenize(text, tokenizer, options, "", file);
+    Corpus corpus = tokenize(text, hold_out(), tokenizer, options, "", file);
     corpus.own(std::move(file));
     return corpus;
   }
@@ -228,7 +209,7 @@ Corpus build_corpus(ParallelText& text, const Tokenizer& tokenizer, const DataOp
     return std::move(*cached);
   }
   FileWriter file(path);
-  Corpus corpus = tokenize(text, tokenizer, options, key, file);
+  Corpus corpus = tokenize(text, hold_out(), tokenizer, options, key, file);
   file.commit();
   return corpus;
 }
@@ -261,15 +242,14 @@ void report_shared_conversations(ParallelText& validation, ParallelText& trainin
        shared, all);
 }
 
-ValidationText read_validation(const DataOptions& options, ParallelText& training) {
-  if (options.valid.empty()) return {};
-  ParallelText text(options.valid, "valid", scratch_folder(options.cache_dir),
-                    expected_artifacts(options.tokenizer.settings));
+ValidationText read_validation(DataFiles& files, const DataOptions& options) {
+  if (!files.valid) return {};
+  ParallelText& text = *files.valid;
   if (text.survey().pairs > kMaxValidationPairs) {
     throw InputError("{}: {} validation pairs is over the limit of {}", text.names(),
                      text.survey().pairs, kMaxValidationPairs);
   }
-  report_shared_conversations(text, training);
+  report_shared_conversations(text, files.train);
   ValidationText result{.blank_pairs = text.survey().blank_pairs};
   const auto add_pair = [&](std::string_view source, std::string_view target) {
     result.pairs.push_back({std::string(source), std::string(target)});
@@ -358,19 +338,14 @@ void report_side(const TrainingData& data, Side side, double max_unknown_rate) {
   }
 }
 
-// A tokenizer that was learnt from other text may not suit this one.
-void report_misfit(const TrainingData& data, const std::string& origin, ParallelText& text) {
-  const UnknownCounts& unknowns = data.corpus.summary().unknowns;
-  const double rate = std::max(unknowns[0].rate(), unknowns[1].rate());
-  if (data.tokenizer.settings().kind == TokenizerKind::kSentencePiece) {
-    if (rate > kNotableUnknownPieces) report_missing_characters(data.tokenizer, origin, text);
-  } else if (rate > kNotableUnknownWords) {
-    warn(
-        "the vocabulary of {} lacks {:.0f}% of this text's words, which the model can never read "
-        "or "
-        "write. Start from a model that has seen both corpora, or leave out --init-from",
-        origin, 100 * rate);
+Tokenizer grown(const Tokenizer& old, const TrainingText& text) {
+  Tokenizer tokenizer = old.grown(text);
+  for (const Side side : kSides) {
+    if (tokenizer.size(side) == old.size(side)) continue;
+    inform("The {} vocabulary grows from {} to {} tokens, for what is new in this text",
+           side_name(side), old.size(side), tokenizer.size(side));
   }
+  return tokenizer;
 }
 
 ValidationData encode_validation(const ValidationText& text, const TrainingData& data,
@@ -391,9 +366,12 @@ ValidationData encode_validation(const ValidationText& text, const TrainingData&
     result.sources.push_back(source);
     result.references.push_back(undo_bpe(target, tokenizer.marker(Side::kTarget)));
   }
+  const Corpus::Shared shared = data.corpus.count_shared(result.pairs);
   inform("Validation pairs: {} {}; {} dropped with an empty side, {} cropped, {} also in training",
          result.pairs.size(), options.valid_size > 0 ? "held out" : "kept", text.blank_pairs,
-         cropped, data.corpus.count_shared(result.pairs));
+         cropped, shared.pairs);
+  if (shared.sources > 0)
+    inform("  {} have a source that is also in training, with any target", shared.sources);
   inform("  unknown: source {:.2f}%, target {:.2f}%", 100 * unknowns[0].rate(),
          100 * unknowns[1].rate());
   if (std::max(unknowns[0].rate(), unknowns[1].rate()) > options.max_unknown_rate) {
@@ -404,30 +382,50 @@ ValidationData encode_validation(const ValidationText& text, const TrainingData&
 
 }  // namespace
 
-int TrainingData::longest_source() const {
-  int longest = 0;
-  for (size_t i = 0; i < corpus.size(); ++i)
-    longest = std::max(longest, corpus.lengths(i).source - 1);
-  return longest;
+TrainingLengths TrainingData::lengths() const {
+  TrainingLengths result;
+  std::vector<double> ratios;
+  const size_t stride = corpus.size() / kLengthSample + 1;
+  for (size_t i = 0; i < corpus.size(); ++i) {
+    const int source = corpus.lengths(i).source - 1;
+    const int target = corpus.lengths(i).target - 1;
+    result.longest_source = std::max(result.longest_source, source);
+    result.longest_target = std::max(result.longest_target, target);
+    if (i % stride == 0)
+      ratios.push_back(static_cast<double>(target - kOutputSlack) / std::max(source, 1));
+  }
+  std::ranges::sort(ratios, std::greater());
+  result.ratio = std::max(ratios[ratios.size() / 1000], 0.0);
+  return result;
 }
 
-TrainingData prepare_data(const DataOptions& options, std::optional<Tokenizer> tokenizer) {
-  check_options(options);
-  if (!options.cache_dir.empty()) create_folders(options.cache_dir);
-  ParallelText text(options.train, "train", scratch_folder(options.cache_dir),
-                    expected_artifacts(options.tokenizer.settings));
-  check_weights(options.corpus_weights, text);
-  ValidationText validation = read_validation(options, text);
+DataFiles::DataFiles(const DataOptions& options) : train(opened(options, options.train, "train")) {
+  check_weights(options.corpus_weights, train);
+  if (!options.valid.empty()) valid.emplace(opened(options, options.valid, "valid"));
+}
 
+TrainingData prepare_data(DataFiles& files, const DataOptions& options,
+                          std::optional<Tokenizer> tokenizer) {
+  ParallelText& text = files.train;
+  ValidationText validation = read_validation(files, options);
+  std::optional<HoldOut> chosen;  // Choosing reads the text, which a cached corpus spares.
+  const auto hold_out = [&]() -> const HoldOut& {
+    return chosen ? *chosen : chosen.emplace(text, options.valid_size);
+  };
+  const bool given_pieces = !tokenizer && !options.tokenizer.sentencepiece_model.empty();
   if (!tokenizer) {
-    tokenizer = Tokenizer::create(options.tokenizer, text_to_learn_from(text, options.valid_size));
+    tokenizer = Tokenizer::create(options.tokenizer, text_to_learn_from(text, hold_out()));
+  } else if (options.grows_tokenizer) {
+    tokenizer = grown(*tokenizer, text_to_learn_from(text, hold_out()));
   }
   TrainingData data{.tokenizer = *tokenizer,
-                    .corpus = build_corpus(text, *tokenizer, options),
+                    .corpus = build_corpus(text, hold_out, *tokenizer, options),
                     .corpus_weights = options.corpus_weights};
   report_pairs(data.corpus, options);
   report_weights(data, text);
-  if (!options.tokenizer_origin.empty()) report_misfit(data, options.tokenizer_origin, text);
+  const UnknownCounts& unknowns = data.corpus.summary().unknowns;
+  if (given_pieces && std::max(unknowns[0].rate(), unknowns[1].rate()) > kNotableUnknownPieces)
+    report_missing_characters(data.tokenizer, options.tokenizer.sentencepiece_model.string(), text);
   report_side(data, Side::kSource, options.max_unknown_rate);
   report_side(data, Side::kTarget, options.max_unknown_rate);
 

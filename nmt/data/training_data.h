@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "nmt/data/corpus.h"
+#include "nmt/document/profile.h"
 #include "nmt/io/parallel_text.h"
 #include "nmt/text/ids.h"
 #include "nmt/text/tokenizer.h"
@@ -28,7 +29,7 @@ struct DataOptions {
   Path cache_dir;  // Created if need be. If empty, nothing is left on disk.
   int threads = 1;
   TokenizerOptions tokenizer;
-  std::string tokenizer_origin;  // The model or file that it comes from, if it is new to this text.
+  bool grows_tokenizer = false;  // One that is passed in gains what it lacks of this text.
 
   [[nodiscard]] int source_limit() const { return max_source_length.value_or(max_length); }
   [[nodiscard]] int target_limit() const { return max_target_length.value_or(max_length); }
@@ -54,13 +55,21 @@ struct TrainingData {
   std::vector<double> corpus_weights;
   ValidationData validation;  // Empty if the options ask for none.
 
-  [[nodiscard]] int longest_source() const;  // In the corpus, without </s>.
+  [[nodiscard]] TrainingLengths lengths() const;
+};
+
+// The files of a run. A pipe can be opened only once.
+struct DataFiles {
+  explicit DataFiles(const DataOptions& options);  // Throws InputError.
+
+  ParallelText train;
+  std::optional<ParallelText> valid;
 };
 
 // Checks the options and the files (throwing InputError), tokenises the corpus or finds it in the
 // cache, and logs the data report. Pass a checkpoint's tokenizer to use it in place of
 // `options.tokenizer`.
-TrainingData prepare_data(const DataOptions& options,
+TrainingData prepare_data(DataFiles& files, const DataOptions& options,
                           std::optional<Tokenizer> tokenizer = std::nullopt);
 
 }  // namespace nmt

@@ -24,24 +24,29 @@ Ids repeats_after(const Ids& ids, int n) {
 
 }  // namespace
 
-Beam::Beam(const SearchOptions& options, int vocabulary, size_t source_length, uint64_t key)
+Beam::Beam(const SearchOptions& options, int vocabulary, size_t source_length, uint64_t key,
+           Ids prefix)
     : options_(options),
       vocabulary_(vocabulary),
       source_length_(source_length),
+      prefix_(std::move(prefix)),
+      longest_(options.longest_output(static_cast<int>(source_length) - 1) +
+               (options.max_output_length > 0 ? 0 : std::ssize(prefix_))),
       open_(options.sampling ? options.beam_size : 1) {
   for (size_t i = 0; i < open_.size(); ++i) open_[i].key = derive_key(key, i);
 }
 
 void Beam::add_rows(int32_t sentence, DecodingRows& rows) {
-  const int longest = options_.longest_output(static_cast<int>(source_length_) - 1);
   for (Open& open : open_) {
     if (!open.ids.empty()) rows.parents.push_back(open.row);
     open.row = static_cast<int32_t>(rows.tokens.size());
     rows.tokens.push_back(open.ids.empty() ? kStartId : open.ids.back());
     rows.sentences.push_back(sentence);
-    const bool full = std::ssize(open.ids) >= longest;
-    rows.blocked.push_back(full ? Ids() : blocked_after(open.ids));
-    rows.forced.push_back(full ? kEndId : -1);
+    const int32_t forced = open.ids.size() < prefix_.size()   ? prefix_[open.ids.size()]
+                           : std::ssize(open.ids) >= longest_ ? kEndId
+                                                              : -1;
+    rows.blocked.push_back(forced >= 0 ? Ids() : blocked_after(open.ids));
+    rows.forced.push_back(forced);
     rows.log_probabilities.push_back(open.log_probability);
     rows.keys.push_back(derive_key(open.key, open.ids.size()));
   }
@@ -68,7 +73,7 @@ void Beam::advance(int32_t sentence, const Decoding& decoding) {
   for (const auto [row, token, log_probability] : decoding.choices(sentence)) {
     if (log_probability == -INFINITY) continue;
     const Open& open = open_[row - open_.front().row];
-    extensions.push_back({open.log_probability + log_probability, &open, token});
+    extensions.push_back({open.log_probability + log_probability, &open, token, log_probability});
   }
   const auto is_nan = [](const Extension& one) { return std::isnan(one.log_probability); };
   if (extensions.empty() || std::ranges::any_of(extensions, is_nan)) {
@@ -83,7 +88,9 @@ void Beam::advance(int32_t sentence, const Decoding& decoding) {
   for (const Extension& extension : extensions) {
     Open longer;
     longer.ids.reserve(extension.open->ids.size() + 1);
+    longer.token_scores.reserve(extension.open->ids.size() + 1);
     longer = *extension.open;
+    longer.token_scores.push_back(extension.token_score);
     longer.ids.push_back(extension.token);
     longer.log_probability = extension.log_probability;
     if (extension.token == kEndId) {
@@ -109,6 +116,10 @@ void Beam::keep_best(std::vector<Extension>& extensions) const {
 Hypothesis Beam::finish(Open open) const {
   const double penalty = std::pow(static_cast<double>(open.ids.size()), options_.length_penalty);
   Hypothesis hypothesis{std::move(open.ids), open.log_probability, open.log_probability / penalty};
+  // One that was likely to end at the limit anyway is whole.
+  hypothesis.truncated =
+      std::ssize(hypothesis.ids) > longest_ && open.token_scores.back() < std::log(0.5);
+  hypothesis.token_scores = std::move(open.token_scores);
   for (int32_t i = open.attention_step; i >= 0; i = attention_steps_[i].previous) {
     hypothesis.attention.push_back(attention_steps_[i].weights);
   }

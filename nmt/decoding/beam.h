@@ -9,7 +9,8 @@ namespace nmt {
 class Beam {
  public:
   // `key` is the randomness of its samples.
-  Beam(const SearchOptions& options, int vocabulary, size_t source_length, uint64_t key);
+  Beam(const SearchOptions& options, int vocabulary, size_t source_length, uint64_t key,
+       Ids prefix = {});
 
   // Appends the open hypotheses, if there are any, as the next step's rows.
   void add_rows(int32_t sentence, DecodingRows& rows);
@@ -22,6 +23,7 @@ class Beam {
  private:
   struct Open {
     Ids ids;
+    std::vector<float> token_scores;
     double log_probability = 0;
     int32_t row = -1;             // in the latest step; until it has one of its own, its parent's
     int32_t attention_step = -1;  // its latest
@@ -38,6 +40,7 @@ class Beam {
     double log_probability;
     const Open* open;
     int32_t token;
+    float token_score;
   };
 
   Ids blocked_after(const Ids& ids) const;
@@ -47,6 +50,8 @@ class Beam {
   const SearchOptions& options_;
   int vocabulary_;
   size_t source_length_;
+  Ids prefix_;
+  int64_t longest_;  // without </s>
   std::vector<Open> open_;
   std::vector<Hypothesis> ended_;
   std::vector<AttentionStep> attention_steps_;

@@ -56,13 +56,18 @@ void LoadedModel::load(Workload workload, const SearchOptions& options,
 
 std::vector<std::vector<Hypothesis>> LoadedModel::search(std::span<const Ids> sources, int longest,
                                                          const SearchOptions& options,
-                                                         std::span<const int64_t> numbers) {
+                                                         std::span<const int64_t> numbers,
+                                                         std::span<const Ids> prefixes) {
+  const int longest_prefix =
+      prefixes.empty()
+          ? 0
+          : static_cast<int>(std::ranges::max_element(prefixes, {}, &Ids::size)->size());
   make_room({.longest_source = longest,
              .beam_size = options.beam_size,
-             .longest_output = options.longest_output(longest) + 1},
+             .longest_output = options.longest_output(longest) + longest_prefix + 1},
             options);
   const Interruptible interruptible;
-  return nmt::search(*engine_, sources, options, numbers);
+  return nmt::search(*engine_, sources, options, numbers, prefixes);
 }
 
 std::vector<double> LoadedModel::score(const Batch& pairs, const SearchOptions& options) {

@@ -19,7 +19,8 @@ class LoadedModel {
   // As nmt::search, for sources of at most `longest` ids.
   std::vector<std::vector<Hypothesis>> search(std::span<const Ids> sources, int longest,
                                               const SearchOptions& options,
-                                              std::span<const int64_t> numbers);
+                                              std::span<const int64_t> numbers,
+                                              std::span<const Ids> prefixes);
   // As Engine::score, for any number of pairs. Of the options, only the batch size counts.
   std::vector<double> score(const Batch& pairs, const SearchOptions& options);
 

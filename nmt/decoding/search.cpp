@@ -71,8 +71,10 @@ void search_batch(Engine& engine, const std::vector<const Ids*>& sources, std::s
 
 }  // namespace
 
-SearchOptions search_options(const SearchConfig& config, TokenizerKind tokenizer) {
-  if (*config.replace_unk && tokenizer != TokenizerKind::kWhitespace) {
+SearchOptions search_options(const SearchConfig& config, const TokenizerSettings& tokenizer,
+                             const TrainingLengths& lengths) {
+  if (*config.replace_unk && (tokenizer.source.kind != TokenizerKind::kWhitespace ||
+                              tokenizer.target.kind != TokenizerKind::kWhitespace)) {
     throw InputError("--replace-unk copies words, so it needs a model with --tokenizer whitespace");
   }
   if (*config.min_length > config.max_output_length.value_or(INT32_MAX)) {
@@ -84,7 +86,8 @@ SearchOptions search_options(const SearchConfig& config, TokenizerKind tokenizer
           .max_output_length = config.max_output_length.value_or(0),
           .batch_size = config.decode_batch_size.value_or(0),
           .min_length = *config.min_length,
-          .no_repeat_ngram = *config.no_repeat_ngram};
+          .no_repeat_ngram = *config.no_repeat_ngram,
+          .lengths = lengths};
 }
 
 int SearchOptions::batch_size_on(const DeviceSpec& device) const {
@@ -93,12 +96,14 @@ int SearchOptions::batch_size_on(const DeviceSpec& device) const {
 }
 
 int SearchOptions::longest_output(int source_length) const {
-  return max_output_length > 0 ? max_output_length : std::max(2 * source_length + 10, min_length);
+  return max_output_length > 0 ? max_output_length
+                               : std::max(lengths.output_limit(source_length), min_length);
 }
 
 std::vector<std::vector<Hypothesis>> search(Engine& engine, std::span<const Ids> sources,
                                             const SearchOptions& options,
-                                            std::span<const int64_t> numbers) {
+                                            std::span<const int64_t> numbers,
+                                            std::span<const Ids> prefixes) {
   std::vector<const Ids*> sorted;
   for (const Ids& source : sources) sorted.push_back(&source);
   std::ranges::stable_sort(sorted, {}, &Ids::size);
@@ -115,7 +120,8 @@ std::vector<std::vector<Hypothesis>> search(Engine& engine, std::span<const Ids>
       const int64_t place = source - sources.data();
       const int64_t number = numbers.empty() ? place : numbers[place];
       beams.emplace_back(options, engine.model().config().target_vocab_size, source->size(),
-                         sampling_key(options.sampling, *source, number));
+                         sampling_key(options.sampling, *source, number),
+                         prefixes.empty() ? Ids() : prefixes[place]);
     }
     search_batch(engine, batch, beams, options);
     for (Beam& beam : beams) results[*first++ - sources.data()] = std::move(beam).ranked();

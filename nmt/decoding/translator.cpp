@@ -5,11 +5,8 @@
 
 #include "nmt/config/option_table.h"
 #include "nmt/data/training_data.h"
-#include "nmt/decoding/attention_map.h"
-#include "nmt/decoding/loaded_model.h"
-#include "nmt/text/input_check.h"
+#include "nmt/decoding/line_decoder.h"
 #include "src/base/context.h"
-#include "src/base/log.h"
 
 namespace nmt {
 namespace {
@@ -25,18 +22,8 @@ DecodeConfig over_model_defaults(const DecodeConfig& given, DecodeConfig default
   return resolve<DecodeConfig>(defaults, checked(given));
 }
 
-// Not one of the source's </s>.
-size_t most_attended_word(const std::vector<float>& weights, const Ids& source) {
-  const auto rank = [&](size_t i) { return std::pair(source[i] != kEndId, weights[i]); };
-  size_t best = 0;
-  for (size_t i = 1; i < source.size(); ++i) {
-    if (rank(i) > rank(best)) best = i;
-  }
-  return best;
-}
-
-SearchOptions checked_search(const DecodeConfig& config, TokenizerKind tokenizer) {
-  SearchOptions options = search_options(config, tokenizer);
+SearchOptions checked_search(const DecodeConfig& config, const ModelInfo& model) {
+  SearchOptions options = search_options(config, model.tokenizer.settings(), model.lengths);
   options.sampling = {
       .temperature = config.temperature.value_or(*config.top_k > 0 || *config.top_p < 1 ? 1 : 0),
       .top_k = *config.top_k,
@@ -57,141 +44,87 @@ Translator::Lines unwrapped(Translator::Lines texts) {
   return texts;
 }
 
-struct Source {
-  std::string text;  // a sentence, or a context
-  Ids ids;           // cropped
-};
-
 }  // namespace
 
 class Translator::Impl {
  public:
   explicit Impl(const DecodeConfig& given)
       : model(given),
-        tokenizer(model.info().tokenizer),
+        decoder(model),
         own_config(over_model_defaults(given, model.info().decoding)),
-        source_check(tokenizer, Side::kSource,
-                     own_config.context_turns ? 0 : model.info().longest_source),
-        target_check(tokenizer, Side::kTarget, 0) {
-    configure(own_config);
+        target_check(model.info().tokenizer, Side::kTarget),
+        own_crops_(given.max_input_length.given()),
+        own_glossary_(open_glossary(given)) {
+    configure({});
   }
 
-  void configure(const DecodeConfig& wanted) {
-    options = checked_search(wanted, tokenizer.settings().kind);
-    config = wanted;
+  // With these over the constructor's options.
+  void configure(const DecodeConfig& given) {
+    const DecodeConfig config = over_model_defaults(given, own_config);
+    options = {.config = config,
+               .search = checked_search(config, model.info()),
+               .crops = own_crops_ || given.max_input_length.given(),
+               .glossary = given.glossary ? open_glossary(given) : own_glossary_};
   }
 
-  Source encode(std::string text, const Location& from, int64_t index) {
-    Ids ids = tokenizer.encode(Side::kSource, text);
-    source_check.add(text, ids);
-    // Earlier turns are dropped without a warning, as they were in training.
-    const auto latest = std::find(ids.rbegin() + 1, ids.rend(), kEndId) - ids.rbegin() - 1;
-    if (latest > *config.max_input_length) {
-      warn("{}:{}: cropped from {} tokens to --max-input-length {}", from.name, from.line + index,
-           ids.size() - 1, *config.max_input_length);
+  // The lines as the decoder takes them.
+  LineRequest request_for(const Lines& lines, const Location& from) const {
+    LineRequest request{.lines = unwrapped(lines), .from = from};
+    for (std::string& line : request.lines) {
+      if (options.config.context_turns)
+        line = context_of(split_turns(line), *options.config.context_turns);
     }
-    crop(ids);
-    return {std::move(text), std::move(ids)};
+    return request;
   }
 
-  std::vector<Source> encode(const Lines& lines, const Location& from) {
-    std::vector<Source> sources;
-    for (const std::string& line : unwrapped(lines)) {
-      sources.push_back(
-          encode(config.context_turns ? context_of(split_turns(line), *config.context_turns) : line,
-                 from, std::ssize(sources)));
-    }
-    source_check.report(from.name);
-    return sources;
+  std::vector<std::vector<Translation>> decode(LineRequest request) {
+    request.first_sample = decoded - sampling_start;
+    request.first_map = decoded - attention_start;
+    auto results = decoder.decode(request, options);
+    options.config.decode_batch_size = options.search.batch_size_on(model.device());
+    decoded += std::ssize(results);
+    return results;
   }
 
   std::vector<double> score(const Lines& sources, const Lines& targets,
                             const Location& sources_from, const Location& targets_from) {
     Batch pairs;
-    for (Source& source : encode(sources, sources_from)) {
-      const Ids target = tokenizer.encode(Side::kTarget, targets[pairs.size()]);
+    for (Ids& source : decoder.encode_whole(request_for(sources, sources_from), options)) {
+      const Ids target = model.info().tokenizer.encode(Side::kTarget, targets[pairs.size()]);
       if (target.size() > kMaxSentenceLength + 1) {
         throw InputError("{}:{}: a target can have at most {} tokens", targets_from.name,
                          targets_from.line + pairs.size(), kMaxSentenceLength);
       }
       target_check.add(targets[pairs.size()], target);
-      pairs.push_back({std::move(source.ids), target});
+      pairs.push_back({std::move(source), target});
     }
     target_check.report(targets_from.name);
-    return model.score(pairs, options);
-  }
-
-  // An empty source has one translation, which is empty.
-  std::vector<std::vector<Translation>> decode(const std::vector<Source>& sources) {
-    const auto has_text = [](const Source& source) { return source.ids.size() > 1; };
-    std::vector<Ids> wanted;
-    std::vector<int64_t> numbers;
-    for (int64_t i = 0; i < std::ssize(sources); ++i) {
-      if (!has_text(sources[i])) continue;
-      wanted.push_back(sources[i].ids);
-      numbers.push_back(decoded + i - sampling_start);
-    }
-    auto found = model.search(wanted, *config.max_input_length + 1, options, numbers);
-    config.decode_batch_size = options.batch_size_on(model.device());
-
-    std::vector<std::vector<Translation>> results;
-    auto next = found.begin();
-    for (const Source& source : sources) {
-      std::vector<Hypothesis> hypotheses =
-          has_text(source) ? std::move(*next++) : std::vector<Hypothesis>(1);
-      hypotheses.resize(std::min<size_t>(config.n_best.value_or(1), hypotheses.size()));
-      results.emplace_back();
-      for (const Hypothesis& hypothesis : hypotheses) {
-        Lines tokens = tokens_of(hypothesis, source);
-        if (!tokens.empty()) tokens.pop_back();  // </s>
-        results.back().push_back({tokenizer.join(tokens), hypothesis.score});
-      }
-      if (config.attention_output) write_attention(hypotheses.front(), source);
-      ++decoded;
-    }
-    return results;
+    return model.score(pairs, options.search);
   }
 
   LoadedModel model;
-  const Tokenizer& tokenizer;
+  LineDecoder decoder;
   const DecodeConfig own_config;  // the constructor's
-  DecodeConfig config;            // with set_options
-  SearchOptions options;
-  InputCheck source_check, target_check;
+  LineOptions options;            // with set_options
+  InputCheck target_check;
   int64_t decoded = 0;  // sources, over all calls
   int64_t sampling_start = 0, attention_start = 0;
   int64_t own_sampling_start = 0;  // A restart under a seed of set_options lasts only as that does.
   bool has_other_seed = false;
 
  private:
-  template <class Token>
-  void crop(std::vector<Token>& tokens) const {
-    const auto crop_side = config.context_turns ? crop_from_left<Token> : crop_from_right<Token>;
-    crop_side(tokens, *config.max_input_length);
-  }
-
-  Lines tokens_of(const Source& source) const {
-    Lines tokens = tokenizer.split(Side::kSource, source.text);
-    tokens.push_back(tokenizer.token(Side::kSource, kEndId));
-    crop(tokens);
-    return tokens;
-  }
-
-  Lines tokens_of(const Hypothesis& hypothesis, const Source& source) const {
-    const Lines words = *config.replace_unk ? tokens_of(source) : Lines();
-    Lines tokens;
-    for (size_t t = 0; t < hypothesis.ids.size(); ++t) {
-      tokens.push_back(*config.replace_unk && hypothesis.ids[t] == kUnknownId
-                           ? words[most_attended_word(hypothesis.attention[t], source.ids)]
-                           : tokenizer.token(Side::kTarget, hypothesis.ids[t]));
+  std::shared_ptr<const Glossary> open_glossary(const DecodeConfig& given) const {
+    if (!given.glossary) return nullptr;
+    if (decoder.source_kind() == SourceKind::kReplies) {
+      throw InputError(
+          "--glossary needs a model that translates, and this one's targets did not follow its "
+          "sources; leave it out");
     }
-    return tokens;
+    return std::make_shared<Glossary>(*given.glossary);
   }
 
-  void write_attention(const Hypothesis& hypothesis, const Source& source) const {
-    const AttentionMap map{tokens_of(source), tokens_of(hypothesis, source), hypothesis.attention};
-    map.write(*config.attention_output, decoded - attention_start);
-  }
+  const bool own_crops_;
+  const std::shared_ptr<const Glossary> own_glossary_;
 };
 
 Translator::Translator(const DecodeConfig& config, Logger logger)
@@ -207,7 +140,7 @@ auto Translator::call(auto work) try {
   throw Interrupted("the Translator was asked to stop");
 }
 
-const DecodeConfig& Translator::config() const { return impl_->config; }
+const DecodeConfig& Translator::config() const { return impl_->options.config; }
 void Translator::request_stop() noexcept { thread_->context().request_stop(SIGINT); }
 
 void Translator::set_options(const DecodeConfig& options) {
@@ -216,7 +149,7 @@ void Translator::set_options(const DecodeConfig& options) {
   if (!fixed.empty())
     throw InputError("a Translator's --{} cannot change; make a new one", fixed.begin()->first);
   thread_->check_idle();
-  impl_->configure(over_model_defaults(options, impl_->own_config));
+  impl_->configure(options);
   if (options.attention_output) impl_->attention_start = impl_->decoded;
   if (std::exchange(impl_->has_other_seed, options.seed.has_value()))
     impl_->sampling_start = impl_->own_sampling_start;
@@ -228,23 +161,33 @@ void Translator::restart_sampling() {
   if (!impl_->has_other_seed) impl_->own_sampling_start = impl_->decoded;
 }
 
-Translator::Lines Translator::translate(const Lines& sources) {
+Translator::Lines Translator::translate(const Lines& sources, const Lines& prefixes) {
   Lines best;
-  for (const auto& found : search(sources)) best.push_back(found.front().text);
+  for (const auto& found : search(sources, {}, prefixes, /*align=*/false))
+    best.push_back(found.front().text);
   return best;
 }
 
-std::vector<std::vector<Translation>> Translator::search(const Lines& sources,
-                                                         const Location& from) {
-  return call([=](Impl& impl) { return impl.decode(impl.encode(sources, from)); });
+std::vector<std::vector<Translation>> Translator::search(const Lines& sources, const Location& from,
+                                                         const Lines& prefixes, bool align) {
+  if (!prefixes.empty() && prefixes.size() != sources.size()) {
+    throw InputError(
+        "there are {} sources but {} target prefixes; give one for each, empty where none is "
+        "wanted",
+        sources.size(), prefixes.size());
+  }
+  return call([=](Impl& impl) {
+    LineRequest request = impl.request_for(sources, from);
+    request.prefixes = prefixes;
+    request.align = align;
+    return impl.decode(std::move(request));
+  });
 }
 
 std::vector<Translation> Translator::reply(const Lines& turns, const Location& from) {
   const std::string context = context_of(unwrapped(turns), config().context_turns.value_or(1));
   return call([=](Impl& impl) {
-    const Source source = impl.encode(context, from, 0);
-    impl.source_check.report(from.name);
-    return impl.decode({source}).front();
+    return impl.decode({.lines = {context}, .from = from, .align = true}).front();
   });
 }
 

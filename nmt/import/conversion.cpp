@@ -16,9 +16,12 @@ namespace {
 
 // What both projects do, and our defaults do not.
 constexpr std::pair<std::string_view, std::string_view> kCommonOptions[] = {
-    {"tokenizer", "whitespace"}, {"normalization", "none"}, {"bleu-tokenizer", "none"},
-    {"tie-embeddings", "none"},  {"label-smoothing", "0"},  {"lr-schedule", "constant"},
-    {"warmup-steps", "0"},       {"norm", "none"},          {"scale-embeddings", "false"},
+    {"tokenizer", "whitespace"},   {"normalization", "none"},
+    {"bleu-tokenizer", "none"},    {"tie-embeddings", "none"},
+    {"label-smoothing", "0"},      {"lr-schedule", "constant"},
+    {"warmup-steps", "0"},         {"norm", "none"},
+    {"scale-embeddings", "false"}, {"valid-size", "0"},
+    {"best-metric", "perplexity"},
 };
 
 bool covers(const LeftOut& row, std::string_view key) {

@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "nmt/io/dialogue.h"
+#include "nmt/io/dialogue_corpora.h"
 #include "nmt/io/formats.h"
 #include "nmt/io/unicode.h"
 #include "src/base/errors.h"
@@ -119,7 +120,7 @@ std::map<std::string_view, std::string_view> parlai_fields(std::string_view line
   return fields;
 }
 
-void read_parlai(LineReader& reader, const std::function<void(Conversation)>& visit) {
+void read_parlai(LineReader& reader, const ConversationVisitor& visit) {
   Transcript transcript;
   const auto say = [&](std::string_view speaker, std::string_view written) {
     if (written.empty() || written == "__SILENCE__") return;
@@ -145,8 +146,7 @@ void read_parlai(LineReader& reader, const std::function<void(Conversation)>& vi
   if (!transcript.empty()) visit(transcript.take());
 }
 
-void read_line(LineReader& reader, std::string_view line,
-               const std::function<void(Conversation)>& visit) {
+void read_line(LineReader& reader, std::string_view line, const ConversationVisitor& visit) {
   if (is_blank(line) || (has_turn_marks(line) && !opens_json(line))) {
     Conversation turns;
     for (std::string& text : split_at_marks(line)) turns.push_back({std::move(text)});
@@ -166,10 +166,11 @@ void read_line(LineReader& reader, std::string_view line,
 }  // namespace
 
 void read_conversations(LineReader& reader, std::string_view role,
-                        const std::function<void(Conversation)>& visit) {
+                        const ConversationVisitor& visit) {
   using enum Format;
   const Format format = format_of(reader);
   if (format == kParlAi) return read_parlai(reader, visit);
+  if (format == kNumberedTurns) return read_numbered_turns(reader, visit);
   const std::array readable = {kPlain, kMarkedTurns, kJsonConversations, kOtherJson};
   if (std::ranges::count(readable, format) == 0) refuse_format(reader, role);
   if (is_json(format) && starts_json_document(reader.first_line())) {

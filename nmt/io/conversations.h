@@ -16,10 +16,11 @@ struct Turn {
 };
 
 using Conversation = std::vector<Turn>;
+using ConversationVisitor = std::function<void(Conversation)>;
 
 // `role` is "train" or "valid", for messages.
 void read_conversations(LineReader& reader, std::string_view role,
-                        const std::function<void(Conversation)>& visit);
+                        const ConversationVisitor& visit);
 
 bool is_parlai(std::string_view line);
 // That of a JSON object, or null.

@@ -5,6 +5,7 @@
 
 #include "nmt/io/conversations.h"
 #include "nmt/io/dialogue.h"
+#include "nmt/io/dialogue_corpora.h"
 #include "nmt/io/json_records.h"
 #include "nmt/io/names.h"
 #include "nmt/io/unicode.h"
@@ -45,6 +46,17 @@ std::string describe(Format format, std::string_view line, std::string_view role
              "and its right reply on one line, without quotes or commas between";
     case Format::kParlAi:
       return fmt::format("is in ParlAI's format; give it as --{}-dialogues", role);
+    case Format::kNumberedTurns:
+      return fmt::format(
+          "has numbered turns, as PersonaChat does; give it as --{}-dialogues or, if the numbers "
+          "are part of a table's text, give --format tsv",
+          role);
+    case Format::kMovieConversations:
+    case Format::kMovieLines:
+      return fmt::format(
+          "is a part of the Cornell Movie-Dialogs corpus; give both movie_conversations.txt and "
+          "movie_lines.txt as --{}-dialogues",
+          role);
     case Format::kJsonConversations:
       return fmt::format("holds conversations in JSON; give it as --{}-dialogues", role);
     case Format::kJsonPairs:
@@ -60,6 +72,7 @@ std::string describe(Format format, std::string_view line, std::string_view role
     case Format::kWebPage:
       return "is a web page; download the file itself, from the page's raw or download link";
     case Format::kPlain:
+    case Format::kTable:
       break;
   }
   return fmt::format("is plain text; give it as --{0}-tsv, or as --{0}-source or --{0}-target",
@@ -83,6 +96,9 @@ Format format_of(LineReader& reader, bool wait) {
   switch (reader.named_format()) {
     case NamedFormat::kText:
       return Format::kPlain;
+    case NamedFormat::kTsv:
+    case NamedFormat::kCsv:
+      return Format::kTable;
     case NamedFormat::kJson:
       return json_format(line);
     case NamedFormat::kXml:
@@ -107,6 +123,10 @@ Format format_of(LineReader& reader, bool wait) {
   }
   if (format != Format::kPlain) return format;
   if (is_parlai(line)) return Format::kParlAi;
+  if (is_movie_conversation(line)) return Format::kMovieConversations;
+  if (is_movie_line(line)) return Format::kMovieLines;
+  if (line.starts_with("1 ") && are_numbered_turns(line, reader.second_line(wait)))
+    return Format::kNumberedTurns;
   if (line.starts_with("Context,Utterance,") || line.starts_with("Context,Ground Truth") ||
       line.find("__eot__ ,") != line.npos || line.find("__eot__ \",") != line.npos) {
     return Format::kUbuntuCsv;

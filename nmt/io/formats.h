@@ -10,9 +10,13 @@ namespace nmt {
 
 enum class Format : uint8_t {
   kPlain,  // Sentences, or columns of them.
+  kTable,  // Only by --format.
   kMarkedTurns,
   kUbuntuCsv,
   kParlAi,
+  kNumberedTurns,       // PersonaChat's
+  kMovieConversations,  // Cornell's lists of lines
+  kMovieLines,
   kJsonPairs,
   kJsonConversations,
   kOtherJson,  // May also be the sentences of a model that reads or writes JSON.

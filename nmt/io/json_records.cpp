@@ -16,6 +16,7 @@ namespace {
 
 constexpr size_t kFieldsShown = 12;
 constexpr int kFieldDepthShown = 4;
+constexpr const char* kInstructionFields = "instruction+input";
 
 constexpr const char* kHalfPair =
     "half of a surrogate pair is read as U+FFFD, here and wherever else a string has one";
@@ -167,6 +168,15 @@ void read_json_line(LineReader& reader, std::string_view line, bool (*is_record)
 
 std::string field_text(const Json& record, std::string_view path) {
   const Json* field = path.empty() ? &record : find_field(&record, path);
+  // Alpaca's records may leave an empty input out.
+  if (path == kInstructionFields && !record.contains("input"))
+    return field_text(record, "instruction");
+  if (field == nullptr && split_words(path, "+").size() > 1) {
+    std::string text;
+    for (const std::string_view part : split_words(path, "+"))
+      text = one_line(text + ' ' + field_text(record, part));
+    return text;
+  }
   if (field == nullptr || !(field->is_string() || field->is_null())) {
     throw InputError(
         "there is no text under {} in this record{}; see --source-field and --target-field",
@@ -189,13 +199,13 @@ bool read_records(LineReader& reader, const RecordVisitor& visit) {
 }
 
 std::optional<Fields> usual_fields(const Json& record) {
-  for (const auto& [source, target] :
-       {std::pair("source", "target"), {"src", "tgt"}, {"src", "trg"}}) {
-    const auto has_text = [&](const char* key) {
-      return record.contains(key) && (record[key].is_string() || record[key].is_null());
-    };
+  const auto has_text = [&](const char* key) {
+    return record.contains(key) && (record[key].is_string() || record[key].is_null());
+  };
+  for (const auto& [source, target] : kUsualFields) {
     if (has_text(source) && has_text(target)) return Fields{source, target};
   }
+  if (has_text("instruction") && has_text("output")) return Fields{kInstructionFields, "output"};
   return std::nullopt;
 }
 

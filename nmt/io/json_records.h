@@ -1,6 +1,7 @@
 // Records in JSON Lines or in one JSON array, and the text in their fields.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <optional>
 #include <string>
@@ -31,7 +32,8 @@ void read_json_document(LineReader& reader, const RecordVisitor& visit);
 // Visits the value of the reader's last line or, if that is an array of records, each of those.
 void read_json_line(LineReader& reader, std::string_view line, bool (*is_record)(const Json&),
                     const RecordVisitor& visit);
-// The string at a dotted path, on one line. Null is blank. With no path, the record is the string.
+// The string at a dotted path, on one line, or those at several with "+" between them. Null is
+// blank. With no path, the record is the string.
 std::string field_text(const Json& record, std::string_view path);
 
 // Reads either form, and names the line in errors. Returns after each line of JSON Lines, with
@@ -39,8 +41,11 @@ std::string field_text(const Json& record, std::string_view path);
 bool read_records(LineReader& reader, const RecordVisitor& visit);
 
 struct Fields {
-  std::string source, target;  // dotted paths
+  std::string source, target;  // dotted paths, or names of columns
 };
+
+constexpr std::array<std::pair<const char*, const char*>, 3> kUsualFields = {
+    {{"source", "target"}, {"src", "tgt"}, {"src", "trg"}}};
 
 // Those whose names give the direction, such as "src" and "tgt".
 std::optional<Fields> usual_fields(const Json& record);

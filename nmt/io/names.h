@@ -13,20 +13,23 @@ namespace nmt {
 
 constexpr std::string_view names(AttentionKind) { return "additive|general|dot"; }
 constexpr std::string_view names(BatchType) { return "sentences|tokens"; }
-constexpr std::string_view names(BestMetric) { return "perplexity|bleu|chrf"; }
+constexpr std::string_view names(BestMetric) {
+  return "auto|perplexity|bleu|chrf|accuracy|wer|cer";
+}
 constexpr std::string_view names(BleuTokenizer) { return "13a|intl|char|none|zh"; }
 constexpr std::string_view names(CellKind) { return "lstm|gru"; }
 constexpr std::string_view names(DecoderKind) { return "gnmt|input-feeding"; }
 constexpr std::string_view names(EncoderKind) { return "gnmt|unidirectional|bidirectional"; }
 constexpr std::string_view names(LossNormalization) { return "tokens|sentences"; }
 constexpr std::string_view names(LstmKernel) { return "auto|cudnn|fused"; }
-constexpr std::string_view names(NamedFormat) { return "auto|text|json|xml|parlai"; }
+constexpr std::string_view names(NamedFormat) { return "auto|text|tsv|csv|json|xml|parlai"; }
 constexpr std::string_view names(NormKind) { return "rms|none"; }
-constexpr std::string_view names(Normalization) { return "nfc|nfkc|none"; }
+constexpr std::string_view names(Normalization) { return "nfc|nfkc|none|nfd"; }
 constexpr std::string_view names(Optimizer) { return "adam|sgd"; }
 constexpr std::string_view names(Precision) { return "fp32|tf32|bf16|fp16|int8"; }
 constexpr std::string_view names(RateDecay) { return "constant|linear|inverse-sqrt|halving"; }
-constexpr std::string_view names(TokenizerKind) { return "sentencepiece|whitespace"; }
+constexpr std::string_view names(SplitSentences) { return "auto|true|false"; }
+constexpr std::string_view names(TokenizerKind) { return "auto|sentencepiece|whitespace|char"; }
 constexpr std::string_view names(Tying) { return "none|target|all"; }
 
 template <class Enum>

@@ -1,11 +1,13 @@
 #include "nmt/io/parallel_text.h"
 
+#include <fmt/ranges.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <future>
 
 #include "nmt/io/byte_source.h"
+#include "nmt/io/dialogue_corpora.h"
 #include "nmt/io/names.h"
 #include "nmt/io/sentence_reader.h"
 #include "nmt/io/unicode.h"
@@ -57,6 +59,15 @@ void drain(const Path& pipe, FileWriter& copy) {
   copy.flush();
 }
 
+bool may_be_table(LineReader& reader, bool by_early_rules) {
+  const Format format = format_of(reader);
+  if (format == Format::kPlain || format == Format::kTable) return true;
+  // A tab outweighs a guess from how the line starts.
+  return reader.first_line().find('\t') != std::string_view::npos &&
+         reader.named_format() == NamedFormat::kAuto && format != Format::kParlAi &&
+         (format != Format::kNumberedTurns || by_early_rules);
+}
+
 }  // namespace
 
 ParallelText::ParallelText(const CorpusFiles& files, std::string_view role,
@@ -94,12 +105,14 @@ LineReader::Options ParallelText::line_options(const Input& input) const {
 void ParallelText::read_two_files(const Input& source_file, const Input& target_file,
                                   const PairVisitor& visit) {
   const auto& [source_field, target_field] = files_.fields;
-  SentenceReader sources(source_file.path,
-                         {Content::kSource, source_field, role_, line_options(source_file)});
-  SentenceReader targets(target_file.path,
-                         {Content::kReference, target_field, role_, line_options(target_file)});
+  const bool one_file = source_file.path == target_file.path;
+  const Columns columns = one_file ? files_.columns.value_or(Columns()) : Columns();
+  SentenceReader sources(source_file.path, {Content::kSource, source_field, columns.source,
+                                            one_file, role_, line_options(source_file)});
+  SentenceReader targets(target_file.path, {Content::kReference, target_field, columns.target,
+                                            one_file, role_, line_options(target_file)});
   // Nobody means to teach a model to copy records.
-  if (source_file.path == target_file.path && (source_field.empty() || target_field.empty()) &&
+  if (one_file && (source_field.empty() || target_field.empty()) &&
       format_of(sources.lines()) == Format::kOtherJson) {
     refuse_format(sources.lines(), role_);
   }
@@ -119,27 +132,37 @@ void ParallelText::read_two_files(const Input& source_file, const Input& target_
                      sources.name(), sources.count(), targets.name(), targets.count());
   }
   check_same_order(sources.test_set(), targets.test_set());
+  has_fields_ |= sources.has_fields() || targets.has_fields();
+  if (one_file && sources.has_fields() != targets.has_fields())
+    throw InputError("{} holds both sides, so give both --source-field and --target-field",
+                     sources.name());
 }
 
 void ParallelText::read_columns(Input& input, const PairVisitor& visit) {
-  LineReader reader(input.path, line_options(input));
-  const QuotingEvidence quoting = read_tsv(reader, {files_.columns, input.quoted, role_}, visit);
-  if (read_before_) return;
-  input.quoted = quoting.is_certain();
-  if (input.quoted) {
-    inform("{}: removing the quotes that a spreadsheet put round its fields", reader.name());
-  } else if (quoting.is_possible()) {
-    warn(
-        "{}: some fields are wholly in quotes, which are kept as text; if a spreadsheet added "
-        "them, save the file without quoting",
-        reader.name());
+  LineReader::Options options = line_options(input);
+  const auto for_each_line = [&](const TableText::LineVisitor& take) {
+    LineReader reader(input.path, options);
+    for (std::string line; reader.next(line) && take(line);) continue;
+  };
+  const TableText text{input.name, files_.format, for_each_line};
+  if (!input.table) {
+    options.quiet = true;  // Only the reading of the pairs warns of bad bytes.
+    LineReader reader(input.path, options);
+    if (!may_be_table(reader, files_.by_early_rules)) refuse_format(reader, role_);
+    input.table.emplace(text, ColumnChoice{.numbers = files_.columns,
+                                           .names = files_.fields,
+                                           .by_early_rules = files_.by_early_rules});
+    has_fields_ |= input.table->is_by_names();
+    options = line_options(input);
   }
+  input.table->read(text, visit);
 }
 
 void ParallelText::read_fields(const Input& input, const PairVisitor& visit) {
   LineReader reader(input.path, line_options(input));
   const Format format = format_of(reader);
   Fields fields = files_.fields;
+  has_fields_ = true;
   if ((!reader.first_line().empty() && !is_json(format)) ||
       (fields.source.empty() && format == Format::kJsonConversations)) {
     refuse_format(reader, role_);
@@ -159,14 +182,35 @@ void ParallelText::read_fields(const Input& input, const PairVisitor& visit) {
   while (read_records(reader, take)) continue;
 }
 
-void ParallelText::read_replies(const Input& input, const PairVisitor& visit) {
+// Cornell's conversations only name their lines, which are in another of the files.
+void ParallelText::read_dialogues(const Input& input, const ConversationVisitor& visit) {
   LineReader reader(input.path, line_options(input));
-  read_conversations(reader, role_, [&](Conversation conversation) {
+  const Format format = format_of(reader);
+  if (format != Format::kMovieConversations && format != Format::kMovieLines)
+    return read_conversations(reader, role_, visit);
+  MovieLines lines;
+  bool has_conversations = false;
+  for (const Input& other : inputs_) {
+    LineReader sibling(other.path, line_options(other));
+    has_conversations |= format_of(sibling) == Format::kMovieConversations;
+    if (format != Format::kMovieLines && format_of(sibling) == Format::kMovieLines)
+      read_movie_lines(sibling, lines);
+  }
+  if (format == Format::kMovieLines ? !has_conversations : lines.empty())
+    refuse_format(reader, role_);
+  if (format == Format::kMovieConversations) read_movie_conversations(reader, lines, visit);
+}
+
+void ParallelText::read_replies(const Input& input, const PairVisitor& visit) {
+  read_dialogues(input, [&](Conversation conversation) {
     // A blank turn, or a lone one, is counted as a pair with an empty side.
     size_t unpaired =
         std::erase_if(conversation, [](const Turn& turn) { return is_blank(turn.text); });
     if (conversation.size() < 2) unpaired = std::max<size_t>(unpaired, 1);
     for (; unpaired > 0; --unpaired) visit("", "");
+    std::string whole;
+    for (const Turn& turn : conversation) (whole += turn.text) += kTurnBreak;
+    conversation_hash_ = std::hash<std::string>()(whole);
     Turns earlier;
     for (Turn& turn : conversation) {
       if (!earlier.empty() && turn.is_target)
@@ -216,11 +260,6 @@ const ParallelText::Survey& ParallelText::survey() {
     checks[1].report(inputs_[next_input - 1].name, known);
     checks = {};
   });
-  // Quoting is known only after one reading, and changes which fields are blank.
-  if (std::ranges::any_of(inputs_, &Input::quoted)) {
-    total = {};
-    read(count, [] {});
-  }
   total.context_only = context_only_;
   if (total.pairs == 0 && context_turns() > 0) {
     throw InputError(
@@ -246,8 +285,7 @@ void ParallelText::for_each(const PairVisitor& visit, const std::function<void()
 void ParallelText::for_each_conversation(const std::function<void(const Turns&)>& visit) {
   if (context_turns() == 0) return;
   for (const Input& input : inputs_) {
-    LineReader reader(input.path, line_options(input));
-    read_conversations(reader, role_, [&](Conversation conversation) {
+    read_dialogues(input, [&](Conversation conversation) {
       Turns turns;
       for (Turn& turn : conversation) {
         if (!is_blank(turn.text)) turns.push_back(std::move(turn.text));
@@ -259,10 +297,11 @@ void ParallelText::for_each_conversation(const std::function<void(const Turns&)>
 }
 
 std::string ParallelText::settings() const {
-  const auto [source, target] = files_.columns.value_or(TsvColumns{});
-  return fmt::format("{} {} {},{} {} {}{}", context_turns(), valid_utf8(files_.encoding), source,
-                     target, valid_utf8(files_.fields.source), valid_utf8(files_.fields.target),
-                     files_.format == NamedFormat::kAuto ? "" : " " + name_of(files_.format));
+  const auto [source, target] = files_.columns.value_or(Columns());
+  return fmt::format("{} {} {} {} {} {} {} {}", context_turns(), valid_utf8(files_.encoding),
+                     source, target, valid_utf8(files_.fields.source),
+                     valid_utf8(files_.fields.target), name_of(files_.format),
+                     files_.by_early_rules);
 }
 
 std::string ParallelText::names() const {

@@ -1,4 +1,4 @@
-// Reads sentence pairs from parallel, TSV, JSON or dialogue files.
+// Reads sentence pairs from parallel files, tables, JSON or dialogues.
 #pragma once
 
 #include <cstdint>
@@ -10,8 +10,8 @@
 
 #include "nmt/io/conversations.h"
 #include "nmt/io/dialogue.h"
+#include "nmt/io/table.h"
 #include "nmt/io/text_check.h"
-#include "nmt/io/tsv.h"
 #include "src/base/files.h"
 
 namespace nmt {
@@ -26,9 +26,12 @@ struct CorpusFiles {
   std::vector<Path> dialogues;
   int context_turns = kDefaultContextTurns;  // The most turns in such a source.
   std::string encoding;                      // Any name that iconv knows. Empty means UTF-8.
-  std::optional<TsvColumns> columns;
+  std::optional<Columns> columns;
   Fields fields;
   NamedFormat format = NamedFormat::kAuto;
+  // For a run of checkpoint format 1 or 2, whose pairs must stay what they were: see ColumnChoice
+  // and HoldOut.
+  bool by_early_rules = false;
 
   // The files that hold both sides.
   [[nodiscard]] const std::vector<Path>& two_sided() const {
@@ -70,6 +73,12 @@ class ParallelText {
   // Visits each whole conversation, if these are dialogues.
   void for_each_conversation(const std::function<void(const Turns&)>& visit);
 
+  // During a visit of dialogues: equal for pairs of equal conversations.
+  [[nodiscard]] size_t conversation_hash() const { return conversation_hash_; }
+  // After a reading: whether any file had fields, or named columns.
+  [[nodiscard]] bool has_fields() const { return has_fields_; }
+  [[nodiscard]] bool by_early_rules() const { return files_.by_early_rules; }
+
   // 0 unless these are dialogues.
   [[nodiscard]] int context_turns() const {
     return files_.dialogues.empty() ? 0 : files_.context_turns;
@@ -79,6 +88,9 @@ class ParallelText {
   [[nodiscard]] size_t file_count() const { return inputs_.size() / inputs_per_file(); }
   [[nodiscard]] const std::string& file_name(size_t file) const {
     return inputs_[file * inputs_per_file()].name;
+  }
+  [[nodiscard]] const std::string& target_name(size_t file) const {
+    return inputs_[(file + 1) * inputs_per_file() - 1].name;
   }
   [[nodiscard]] std::string names() const;
   [[nodiscard]] std::string locations() const;  // Canonical paths.
@@ -90,7 +102,7 @@ class ParallelText {
     std::string name;
     Path path;
     std::optional<FileWriter> copy;  // Of a pipe; `path` opens it.
-    bool quoted = false;             // A TSV file with a spreadsheet's quoting.
+    std::optional<Table> table;      // once it has been read as one
   };
 
   [[nodiscard]] size_t inputs_per_file() const { return files_.source.empty() ? 1 : 2; }
@@ -99,6 +111,7 @@ class ParallelText {
   void read_two_files(const Input& source_file, const Input& target_file, const PairVisitor& visit);
   void read_columns(Input& input, const PairVisitor& visit);
   void read_fields(const Input& input, const PairVisitor& visit);
+  void read_dialogues(const Input& input, const ConversationVisitor& visit);
   void read_replies(const Input& input, const PairVisitor& visit);
 
   CorpusFiles files_;
@@ -106,6 +119,8 @@ class ParallelText {
   Artifacts expected_;
   uint64_t context_only_ = 0;  // In the latest reading.
   std::vector<Input> inputs_;  // Source and target files alternate.
+  size_t conversation_hash_ = 0;
+  bool has_fields_ = false;
   bool read_before_ = false;
   std::optional<Survey> survey_;
 };

@@ -22,6 +22,7 @@ std::string quote(std::string_view cell) {
 void QuotingEvidence::observe(std::string_view field) {
   if (has_bare_quote_ || field.empty()) return;
   ++fields_;
+  by_commas_ &= field.starts_with('"') == (field.find(',') != std::string_view::npos);
   if (field.find('"') == std::string_view::npos) return;
   if (const std::optional<std::string> cell = unquote(field)) {
     ++quoted_;

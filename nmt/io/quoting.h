@@ -23,12 +23,15 @@ class QuotingEvidence {
   [[nodiscard]] bool is_certain() const {
     return is_possible() && (has_doubled_quote_ || quoted_ == fields_);
   }
+  // In addition, several fields are quoted, and they are just those that have a comma.
+  [[nodiscard]] bool follows_commas() const { return is_possible() && quoted_ > 1 && by_commas_; }
 
  private:
   int64_t fields_ = 0;
   int64_t quoted_ = 0;
   bool has_doubled_quote_ = false;
   bool has_bare_quote_ = false;
+  bool by_commas_ = true;
 };
 
 }  // namespace nmt

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "nmt/io/json_records.h"
+#include "nmt/io/table.h"
 #include "nmt/io/unicode.h"
 #include "src/base/errors.h"
 #include "src/base/log.h"
@@ -45,9 +46,36 @@ SentenceReader::Unit SentenceReader::unit(bool wait) {
     return unit_.emplace(Unit::kRecord);
   }
   if (format == kTestSet) return unit_.emplace(Unit::kSegment);
-  if (format != kPlain && format != kMarkedTurns && format != kOtherJson)
+  if (is_table(format)) {
+    read_table();
+    return unit_.emplace(Unit::kRow);
+  }
+  if (format != kPlain && format != kTable && format != kMarkedTurns && format != kOtherJson &&
+      format != kNumberedTurns) {
     refuse_format(lines_, options_.role);
+  }
   return unit_.emplace(Unit::kLine);
+}
+
+bool SentenceReader::is_table(Format format) {
+  const bool has_choice = !options_.field.empty() || !options_.columns.empty();
+  if (options_.content == Content::kHypothesis) return false;
+  if (format == Format::kTable) return options_.is_chosen || has_choice;
+  if (format != Format::kPlain && format != Format::kNumberedTurns) return false;
+  if (has_choice && options_.is_chosen) return true;
+  return lines_.named_format() == NamedFormat::kAuto &&
+         is_header_with(lines_.first_line(), options_.field);
+}
+
+void SentenceReader::read_table() {
+  const bool source = options_.content == Content::kSource;
+  ColumnChoice choice{.needs_source = source, .needs_target = !source};
+  (source ? choice.names.source : choice.names.target) = options_.field;
+  if (!options_.columns.empty()) choice.numbers.emplace(options_.columns, options_.columns);
+  const TableText text = table_in_memory(lines_);
+  Table(text, choice).read(text, [&](std::string_view first, std::string_view second) {
+    pending_.emplace_back(source ? first : second);
+  });
 }
 
 void SentenceReader::refuse_late_array(std::string_view line) {
@@ -77,7 +105,7 @@ bool SentenceReader::next(std::string& sentence) {
   };
   while (pending_.empty()) {
     sentence.clear();
-    if (!read_records(lines_, take)) return false;
+    if (unit_ == Unit::kRow || !read_records(lines_, take)) return false;
   }
   sentence = std::move(pending_.front());
   pending_.pop_front();

@@ -1,5 +1,5 @@
 // Reads one side's sentences, for training, translation and scoring alike: plain lines, a test
-// set's segments, or a field of JSON records. Other formats are refused.
+// set's segments, a table's columns, or a field of JSON records. Other formats are refused.
 #pragma once
 
 #include <deque>
@@ -16,7 +16,10 @@ class SentenceReader {
  public:
   struct Options {
     Content content = Content::kSource;
-    std::string field;                // A dotted path. It applies only if the file is JSON.
+    std::string field;         // of JSON records, or of a table's header
+    std::vector<int> columns;  // of a table, in place of the field
+    // Whether those are meant for this very file. Otherwise plain sentences do without them.
+    bool is_chosen = false;
     std::string_view role = "train";  // For messages.
     LineReader::Options lines;
   };
@@ -38,11 +41,14 @@ class SentenceReader {
   [[nodiscard]] const std::string& name() const { return lines_.name(); }
   [[nodiscard]] int64_t count() const { return count_; }                 // of next()'s sentences
   [[nodiscard]] const Sentences& test_set() const { return test_set_; }  // its ids, after next()
+  [[nodiscard]] bool has_fields() const { return unit_ == Unit::kRecord || unit_ == Unit::kRow; }
 
  private:
-  enum class Unit : uint8_t { kLine, kRecord, kSegment };
+  enum class Unit : uint8_t { kLine, kRecord, kRow, kSegment };
 
   Unit unit(bool wait);
+  bool is_table(Format format);
+  void read_table();
   void refuse_late_array(std::string_view line);
 
   Options options_;

@@ -48,8 +48,8 @@ constexpr std::array<ArtifactInfo, static_cast<size_t>(Artifact::kCount)> kArtif
      "look like JSON, which is taken for text; to read a field of it, give --source-field or "
      "--target-field"},
     {[](std::string_view line) { return has(line, "\t"); }, 2, 0.9,
-     "have columns, which are taken for one sentence; keep one with `cut -f`, or train with "
-     "--train-tsv"},
+     "have columns, which are taken for one sentence; choose one with --tsv-columns, or train "
+     "with --train-tsv"},
     {[](std::string_view line) { return line.starts_with(kPieceMarker) || has(line, " \u2581"); },
      1, 0.8,
      "are already split by SentencePiece; give the raw text, or train on the pieces with "

@@ -1,10 +1,12 @@
 #include "nmt/io/unicode.h"
 
+#include <unicode/uchar.h>
 #include <utf8proc.h>
 
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <ranges>
 
 #include "src/base/errors.h"
 
@@ -36,7 +38,7 @@ std::string collapse_spaces(std::string_view text) {
   return tidy;
 }
 
-// Most text needs no work: NFC changes nothing before U+0300, and NFKC nothing in ASCII.
+// Most text needs no work: NFC changes nothing before U+0300, and the others nothing in ASCII.
 bool passes_quick_check(std::string_view text, Normalization form) {
   const unsigned char first_unsafe_byte = form == Normalization::kNfc ? 0xcc : 0x80;
   return form == Normalization::kNone || std::all_of(text.begin(), text.end(), [&](char byte) {
@@ -45,9 +47,10 @@ bool passes_quick_check(std::string_view text, Normalization form) {
 }
 
 // utf8proc_map() would do all this, but it orders a run of combining marks in quadratic time.
-std::string compose(std::string_view text, Normalization form) {
+std::string in_form(std::string_view text, Normalization form) {
   const auto options = static_cast<utf8proc_option_t>(
-      UTF8PROC_STABLE | UTF8PROC_COMPOSE | (form == Normalization::kNfkc ? UTF8PROC_COMPAT : 0));
+      UTF8PROC_STABLE | (form == Normalization::kNfd ? UTF8PROC_DECOMPOSE : UTF8PROC_COMPOSE) |
+      (form == Normalization::kNfkc ? UTF8PROC_COMPAT : 0));
   std::vector<utf8proc_int32_t> characters;
   characters.reserve(text.size());
   std::array<utf8proc_int32_t, 18> parts{};  // U+FDFA has the most.
@@ -66,9 +69,9 @@ std::string compose(std::string_view text, Normalization form) {
     first = end;
   }
   characters.resize(utf8proc_normalize_utf32(characters.data(), std::ssize(characters), options));
-  std::string composed;
-  for (const utf8proc_int32_t character : characters) append_character(composed, character);
-  return composed;
+  std::string normal;
+  for (const utf8proc_int32_t character : characters) append_character(normal, character);
+  return normal;
 }
 
 bool is_cased(char32_t c) {
@@ -110,6 +113,12 @@ void append_character(std::string& text, char32_t character) {
   text.append(reinterpret_cast<const char*>(bytes.data()), size);
 }
 
+std::u32string characters_of(std::string_view text) {
+  std::u32string characters;
+  while (!text.empty()) characters += take_character(text);
+  return characters;
+}
+
 bool is_ascii(std::string_view text) {
   return std::reduce(bytes_of(text), bytes_of(text) + text.size(), 0, std::bit_or()) < 0x80;
 }
@@ -134,7 +143,7 @@ std::string normalize(std::string_view text, Normalization form) {
   if (is_blank(text)) return {};
   std::string tidy = collapse_spaces(text);
   if (passes_quick_check(tidy, form)) return tidy;
-  tidy = compose(tidy, form);
+  tidy = in_form(tidy, form);
   return form == Normalization::kNfkc ? collapse_spaces(tidy) : tidy;  // NFKC makes new spaces.
 }
 
@@ -158,6 +167,15 @@ std::string lower_case(std::string_view text) {
     if (!is_case_ignorable(character)) after_letter = is_cased(character);
   }
   return lower;
+}
+
+bool ends_as_sentence(std::string_view text) {
+  for (const char32_t c : characters_of(text) | std::views::reverse) {
+    const auto character = static_cast<UChar32>(c);
+    if (!is_space(c) && !u_hasBinaryProperty(character, UCHAR_QUOTATION_MARK))
+      return u_hasBinaryProperty(character, UCHAR_S_TERM);
+  }
+  return false;
 }
 
 std::string without_nuls(std::string_view text) {

@@ -16,6 +16,7 @@ constexpr char32_t kBrokenByte = 0x110000;  // Beyond Unicode.
 // removes one byte and returns kBrokenByte.
 char32_t take_character(std::string_view& text);
 void append_character(std::string& text, char32_t character);
+std::u32string characters_of(std::string_view text);
 
 bool is_ascii(std::string_view text);
 // Unicode's white space, as Python's str.split() has it.
@@ -31,6 +32,8 @@ std::string normalize(std::string_view text, Normalization form);
 std::string valid_utf8(std::string_view text);
 // As Python's str.lower().
 std::string lower_case(std::string_view text);
+// Whether its last mark, before any quotes, is a full stop or its like in any script.
+bool ends_as_sentence(std::string_view text);
 // With spaces for NULs, at which parsers would stop.
 std::string without_nuls(std::string_view text);
 // With spaces for line ends, and trimmed.

@@ -11,12 +11,6 @@ namespace {
 
 using Characters = std::u32string;
 
-Characters characters_of(std::string_view text) {
-  Characters characters;
-  while (!text.empty()) characters += take_character(text);
-  return characters;
-}
-
 bool is_digit(char32_t c) { return c >= '0' && c <= '9'; }
 bool is_not_digit(char32_t c) { return !is_digit(c); }
 bool is_period_or_comma(char32_t c) { return c == '.' || c == ','; }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "nmt/io/unicode.h"
+#include "nmt/metrics/edits.h"
 #include "src/base/random.h"
 
 namespace nmt {
@@ -82,15 +83,35 @@ void add(std::span<Overlap> totals, std::span<const Overlap> more) {
   }
 }
 
+Errors fewest_errors(std::string_view hypothesis, std::span<const std::string> references,
+                     Errors (*errors_of)(std::string_view, std::string_view)) {
+  Errors fewest{.edits = NAN};
+  for (const std::string& reference : references) {
+    const Errors errors = errors_of(hypothesis, reference);
+    if (std::isnan(fewest.edits) || errors.edits < fewest.edits) fewest = errors;
+  }
+  return fewest;
+}
+
 double ratio(int64_t part, int64_t whole) {
   return static_cast<double>(part) / static_cast<double>(whole);
 }
 
 }  // namespace
 
+double Errors::percent() const {
+  return 100 * edits / static_cast<double>(std::max<int64_t>(length, 1));
+}
+
 Statistics& Statistics::operator+=(const Statistics& other) {
   add(words, other.words);
   add(characters, other.characters);
+  for (const auto errors : {&Statistics::word_errors, &Statistics::character_errors}) {
+    (this->*errors).edits += (other.*errors).edits;
+    (this->*errors).length += (other.*errors).length;
+  }
+  sentences += other.sentences;
+  exact += other.exact;
   return *this;
 }
 
@@ -106,6 +127,10 @@ Statistics compare(std::string_view hypothesis, std::span<const std::string> ref
     words.push_back(tokenize_for_bleu(reference, tokenizer));
   }
   best.words = compare_words(tokenize_for_bleu(hypothesis, tokenizer), words);
+  best.word_errors = fewest_errors(hypothesis, references, word_errors);
+  best.character_errors = fewest_errors(hypothesis, references, character_errors);
+  best.sentences = 1;
+  best.exact = best.character_errors.edits == 0 ? 1 : 0;
   return best;
 }
 
@@ -155,6 +180,16 @@ double chrf_of(const Statistics& statistics) {
   if (precision == 0) return 0;
   return 100 * (1 + kBetaSquared) * precision * recall / (kBetaSquared * precision + recall) /
          orders;
+}
+
+double accuracy_of(const Statistics& statistics) {
+  return 100 * ratio(statistics.exact, statistics.sentences);
+}
+
+bool suits_bleu(std::span<const std::string> references, BleuTokenizer tokenizer) {
+  return std::ranges::any_of(references, [&](const std::string& line) {
+    return !ngrams(tokenize_for_bleu(line, tokenizer), 4).empty();
+  });
 }
 
 double p_value(std::span<const Statistics> system, std::span<const Statistics> baseline,

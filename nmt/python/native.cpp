@@ -49,12 +49,13 @@ std::tuple<std::string, std::string, std::string> parts_of(const PlanResult& res
   return {result.json, valid_utf8(result.text), result.draw ? valid_utf8(result.draw()) : ""};
 }
 
-using Scored = std::vector<std::pair<std::string, double>>;
+using Found = std::tuple<std::string, double, Lines, std::vector<double>, std::string, bool>;
 
-Scored pairs_of(const std::vector<Translation>& translations) {
-  Scored pairs;
-  for (const auto& [text, score] : translations) pairs.emplace_back(valid_utf8(text), score);
-  return pairs;
+std::vector<Found> tuples_of(const std::vector<Translation>& translations) {
+  std::vector<Found> tuples;
+  for (const auto& [text, score, tokens, token_scores, alignment, truncated] : translations)
+    tuples.emplace_back(valid_utf8(text), score, tokens, token_scores, alignment, truncated);
+  return tuples;
 }
 
 // `log` must outlive it. A handle may be copied without the GIL.
@@ -147,17 +148,17 @@ void bind_decoding(py::module_& module) {
           WithoutGil())
       .def(
           "search",
-          [](Loaded& self, const Lines& sources) {
-            std::vector<Scored> lists;
-            for (const auto& found : self.object->search(sources, {"sources"}))
-              lists.push_back(pairs_of(found));
+          [](Loaded& self, const Lines& sources, const Lines& prefixes, bool align) {
+            std::vector<std::vector<Found>> lists;
+            for (const auto& found : self.object->search(sources, {"sources"}, prefixes, align))
+              lists.push_back(tuples_of(found));
             return lists;
           },
           WithoutGil())
       .def(
           "reply",
           [](Loaded& self, const Lines& turns) {
-            return pairs_of(self.object->reply(turns, {"turns"}));
+            return tuples_of(self.object->reply(turns, {"turns"}));
           },
           WithoutGil())
       .def(

@@ -24,13 +24,12 @@ bool knows_escapes(const Tokenizer& tokenizer, Side side) {
 
 Artifacts expected_artifacts(const TokenizerSettings& settings) {
   Artifacts artifacts;
-  if (settings.kind == TokenizerKind::kWhitespace) artifacts.insert(Artifact::kPieces);
+  if (settings.uses(TokenizerKind::kWhitespace)) artifacts.insert(Artifact::kPieces);
   if (!settings.bpe_marker.empty()) artifacts.insert(Artifact::kBpe);
   return artifacts;
 }
 
-InputCheck::InputCheck(const Tokenizer& tokenizer, Side side, int longest)
-    : tokenizer_(tokenizer), side_(side), longest_trained_(longest) {
+InputCheck::InputCheck(const Tokenizer& tokenizer, Side side) : tokenizer_(tokenizer), side_(side) {
   const std::string_view marker = tokenizer.marker(side);
   if (!marker.empty()) known_.insert(marker == kPieceMarker ? Artifact::kPieces : Artifact::kBpe);
   if (knows_escapes(tokenizer, side)) known_.insert(Artifact::kEscapes);
@@ -41,7 +40,6 @@ void InputCheck::add(std::string_view sentence, std::span<const int32_t> ids) {
   const UnknownCount count = tokenizer_.count_unknowns(side_, ids);
   tokens_ += static_cast<int64_t>(count.tokens);
   unknown_ += static_cast<int64_t>(count.unknown);
-  longest_ = std::max<int64_t>(longest_, std::ssize(ids) - 1);
 }
 
 void InputCheck::report(std::string_view name) {
@@ -49,7 +47,7 @@ void InputCheck::report(std::string_view name) {
   // Subwords cover nearly all text that is split as theirs was.
   const std::string_view marker = tokenizer_.marker(side_);
   const bool unsplit = !marker.empty() &&
-                       tokenizer_.settings().kind == TokenizerKind::kWhitespace &&
+                       tokenizer_.settings()[side_].kind == TokenizerKind::kWhitespace &&
                        !check_.shows(marker == kPieceMarker ? Artifact::kPieces : Artifact::kBpe);
   const double rate =
       static_cast<double>(unknown_) / static_cast<double>(std::max<int64_t>(tokens_, 1));
@@ -63,12 +61,6 @@ void InputCheck::report(std::string_view name) {
              ? "it needs input that is split with the SentencePiece model of its training text"
              : "it needs input that is split with the BPE codes of its training text");
   }
-  if (longest_trained_ > 0 && longest_ > 2 * longest_trained_ + 10) {
-    warn(
-        "{}: a line has {} tokens, and the longest that this model was trained on had {}; put one "
-        "sentence on each line",
-        name, longest_, std::exchange(longest_trained_, 0));
-  }
 }
 
 void report_missing_characters(const Tokenizer& tokenizer, std::string_view origin,
@@ -76,7 +68,7 @@ void report_missing_characters(const Tokenizer& tokenizer, std::string_view orig
   std::vector<uint8_t> seen(kBrokenByte + 1);
   text.for_each([&](std::string_view source, std::string_view target) {
     for (const std::string_view side : {source, target}) {
-      const std::string normal = normalize(side, tokenizer.settings().normalization);
+      const std::string normal = normalize(side, tokenizer.settings().target.normalization);
       for (std::string_view rest = normal; !rest.empty();) seen[take_character(rest)] = 1;
     }
   });
@@ -93,9 +85,7 @@ void report_missing_characters(const Tokenizer& tokenizer, std::string_view orig
   missing.resize(std::min(count, kCharactersShown));
   warn(
       "the tokenizer of {} lacks {} characters of this text ({}{}), which the model can never read "
-      "or write. Start from a model whose tokenizer has seen both corpora, or leave out "
-      "--init-from "
-      "and --sentencepiece-model",
+      "or write. Give a model that has seen this text, or leave out --sentencepiece-model",
       origin, count, fmt::join(missing, " "), count > missing.size() ? " ..." : "");
 }
 

@@ -11,8 +11,7 @@ Artifacts expected_artifacts(const TokenizerSettings& settings);
 // A TextCheck of what a trained model is given, a few sentences at a time. Each warning comes once.
 class InputCheck {
  public:
-  // `longest` is the most tokens that this side had in training, or 0 if that is not known.
-  InputCheck(const Tokenizer& tokenizer, Side side, int longest);
+  InputCheck(const Tokenizer& tokenizer, Side side);
 
   void add(std::string_view sentence, std::span<const int32_t> ids);
   void report(std::string_view name);
@@ -20,12 +19,10 @@ class InputCheck {
  private:
   const Tokenizer& tokenizer_;
   Side side_;
-  int longest_trained_;
   TextCheck check_;
   Artifacts known_;
   int64_t tokens_ = 0;
   int64_t unknown_ = 0;
-  int64_t longest_ = 0;
   bool warned_of_unknowns_ = false;
 };
 

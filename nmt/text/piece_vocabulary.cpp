@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <boost/algorithm/string/replace.hpp>
+#include <protozero/pbf_writer.hpp>
+#include <set>
 #include <unordered_map>
 
 #include "nmt/io/quoting.h"
@@ -31,6 +33,9 @@ constexpr std::string_view kTrainersUnknown = "\u2585";
 constexpr size_t kMaxWordBytes = size_t{32} << 10;
 // Sums are rounded differently for each number of threads, so the number is fixed.
 constexpr int kLearningThreads = 4;
+// Of ModelProto, and of each of its pieces.
+constexpr int kPiecesField = 1, kTextField = 1, kScoreField = 2;
+constexpr float kRareScore = -15;  // A log-probability. No longer piece competes with an added one.
 
 // SentencePiece's own class, and from 0.2.2 Abseil's.
 using Status = decltype(sentencepiece::SentencePieceProcessor().status());
@@ -135,13 +140,13 @@ uint64_t sample_size(const TrainingText& text, int64_t memory) {
 }
 
 // About `size` bytes of sentences from all over the text, and the first that has each character.
-std::vector<std::string> draw_sample(const TrainingText& text, Normalization form, uint64_t size) {
+std::vector<std::string> draw_sample(const SideText& text, uint64_t size) {
   std::vector<std::string> sample;
   std::vector<uint8_t> seen(kBrokenByte + 1);
   uint64_t index = 0;
   uint64_t bytes = 0;
-  const auto consider = [&](std::string_view sentence) {
-    const bool drawn = derive_key(0, index++) % std::max<uint64_t>(text.bytes, 1) < size;
+  text.for_each([&](std::string_view sentence, Normalization form) {
+    const bool drawn = derive_key(0, index++) % std::max<uint64_t>(text.text.bytes, 1) < size;
     // A long line is taken in parts, each ending on a character.
     while (!sentence.empty() && bytes < size + size / 4) {
       const std::string_view whole = sentence;
@@ -154,10 +159,6 @@ std::vector<std::string> draw_sample(const TrainingText& text, Normalization for
       sample.push_back(break_up_specials(normalize(part, form)));
       bytes += sample.back().size();
     }
-  };
-  text.for_each([&](std::string_view source, std::string_view target) {
-    consider(source);
-    consider(target);
   });
   return sample;
 }
@@ -233,9 +234,40 @@ SharedVocabulary load_pieces(const Path& model) {
   return std::make_shared<PieceVocabulary>(std::string(file.bytes()), model.string());
 }
 
-SharedVocabulary learn_pieces(const TrainingText& text, Normalization form, int max_size,
-                              std::vector<std::string> reserved, int64_t memory) {
-  std::vector<std::string> sample = draw_sample(text, form, sample_size(text, memory));
+SharedVocabulary grow_pieces(const Vocabulary& old, const SideText& text) {
+  std::vector<bool> seen(kBrokenByte + 1);
+  std::set<char32_t> missing;
+  text.for_each([&](std::string_view sentence, Normalization form) {
+    for (const char32_t character : characters_of(normalize(sentence, form))) {
+      if (seen[character]) continue;
+      seen[character] = true;
+      std::string alone;
+      append_character(alone, character);
+      // The model's own rules may respell it.
+      const Ids ids = old.encode(alone);
+      const std::vector<std::string> pieces = old.split(alone);
+      for (size_t i = 0; i < ids.size(); ++i) {
+        if (ids[i] == kUnknownId)
+          std::ranges::copy(characters_of(pieces[i]), std::inserter(missing, missing.end()));
+      }
+    }
+  });
+  // A protocol buffer's list goes on wherever its field is repeated.
+  std::string model(old.file_bytes());
+  for (const char32_t character : missing) {
+    std::string text_of_piece;
+    append_character(text_of_piece, character);
+    protozero::pbf_writer whole(model);
+    protozero::pbf_writer piece(whole, kPiecesField);
+    piece.add_string(kTextField, text_of_piece);
+    piece.add_float(kScoreField, kRareScore);
+  }
+  return std::make_shared<PieceVocabulary>(std::move(model), "the grown model");
+}
+
+SharedVocabulary learn_pieces(const SideText& text, int max_size, std::vector<std::string> reserved,
+                              int64_t memory) {
+  std::vector<std::string> sample = draw_sample(text, sample_size(text.text, memory));
   limit_characters(sample, max_size, reserved.size());
   if (blank_out_trainers_unknown(sample) && std::ranges::count(reserved, kTrainersUnknown) == 0)
     reserved.emplace_back(kTrainersUnknown);

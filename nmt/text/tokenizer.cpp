@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <boost/algorithm/string/replace.hpp>
 
+#include "nmt/io/names.h"
 #include "nmt/text/vocabulary.h"
 #include "src/base/checksum.h"
 #include "src/base/errors.h"
@@ -13,22 +14,30 @@ namespace nmt {
 namespace {
 
 constexpr const char* kModelFile = "sentencepiece.model";
-constexpr const char* kSourceFile = "source.vocab";
-constexpr const char* kTargetFile = "target.vocab";
+
+std::string list_file(Side side) { return fmt::format("{}.vocab", side_name(side)); }
+
+const Path& given_list(const TokenizerOptions& options, Side side) {
+  return side == Side::kSource ? options.source_vocab : options.target_vocab;
+}
 
 int least_size(const TokenizerOptions& options) {
-  return kSpecialCount + (options.settings.kind == TokenizerKind::kSentencePiece ? 2 : 1);
+  return kSpecialCount + (options.settings.uses(TokenizerKind::kSentencePiece) ? 2 : 1);
 }
 
 void check_options(const TokenizerOptions& options) {
-  const bool pieces = options.settings.kind == TokenizerKind::kSentencePiece;
-  if (pieces && !(options.source_vocab.empty() && options.target_vocab.empty())) {
+  for (const Side side : kSides) {
+    if (options.settings[side].kind != TokenizerKind::kSentencePiece ||
+        given_list(options, side).empty())
+      continue;
     throw InputError(
-        "--source-vocab and --target-vocab need --tokenizer whitespace; give a SentencePiece model "
-        "as --sentencepiece-model");
+        "--source-vocab and --target-vocab need --tokenizer whitespace or char; give a "
+        "SentencePiece model as --sentencepiece-model");
   }
-  if (!pieces && !options.sentencepiece_model.empty()) {
-    throw InputError("--sentencepiece-model cannot be used with --tokenizer whitespace");
+  if (!options.settings.uses(TokenizerKind::kSentencePiece) &&
+      !options.sentencepiece_model.empty()) {
+    throw InputError("--sentencepiece-model cannot be used with --tokenizer {}",
+                     name_of(options.settings.source.kind));
   }
   const int least = least_size(options);
   if (const int size = options.vocab_size.value_or(least); size < least || size > kMaxVocabulary) {
@@ -37,10 +46,11 @@ void check_options(const TokenizerOptions& options) {
 }
 
 // As the vocabularies see them.
-std::vector<std::string> reserved_tokens(const TokenizerOptions& options, int max_size) {
+std::vector<std::string> reserved_tokens(const TokenizerOptions& options, const SideText& text,
+                                         int max_size) {
   std::vector<std::string> tokens;
   for (const std::string& given : options.reserved_tokens) {
-    const std::string token = normalize(given, options.settings.normalization);
+    const std::string token = normalize(given, text.splitting().normalization);
     if (split_words(token).size() != 1) {
       throw InputError("--reserved-tokens takes words without spaces, not \"{}\"", given);
     }
@@ -57,7 +67,7 @@ std::vector<std::string> reserved_tokens(const TokenizerOptions& options, int ma
   return tokens;
 }
 
-SharedVocabulary create_pieces(const TokenizerOptions& options, const TrainingText& text) {
+SharedVocabulary create_pieces(const TokenizerOptions& options, const SideText& text) {
   if (!options.sentencepiece_model.empty()) {
     SharedVocabulary given = load_pieces(options.sentencepiece_model);
     if (given->size() > options.vocab_size.value_or(kMaxVocabulary)) {
@@ -67,9 +77,8 @@ SharedVocabulary create_pieces(const TokenizerOptions& options, const TrainingTe
     return given;
   }
   const int max_size = options.vocab_size.value_or(kDefaultPieces);
-  SharedVocabulary learnt =
-      learn_pieces(text, options.settings.normalization, max_size,
-                   reserved_tokens(options, max_size), resources().free_memory);
+  SharedVocabulary learnt = learn_pieces(text, max_size, reserved_tokens(options, text, max_size),
+                                         resources().free_memory);
   if (learnt->size() < max_size) {
     inform("The text is too small for --vocab-size {}; the vocabulary has {} subwords", max_size,
            learnt->size());
@@ -77,16 +86,18 @@ SharedVocabulary create_pieces(const TokenizerOptions& options, const TrainingTe
   return learnt;
 }
 
-SharedVocabulary create_words(const TokenizerOptions& options, const TrainingText& text,
-                              std::optional<Side> side, const Path& given) {
-  const Normalization form = options.settings.normalization;
-  if (!given.empty()) return load_words(given, form, options.vocab_size.value_or(kMaxVocabulary));
+SharedVocabulary create_vocabulary(const TokenizerOptions& options, const SideText& text) {
+  const Splitting splitting = text.splitting();
+  if (splitting.kind == TokenizerKind::kSentencePiece) return create_pieces(options, text);
+  if (text.side && !given_list(options, *text.side).empty())
+    return load_list(given_list(options, *text.side), splitting,
+                     options.vocab_size.value_or(kMaxVocabulary));
   const int max_size = options.vocab_size.value_or(kDefaultWords);
-  SharedVocabulary learnt =
-      learn_words(text, side, form, max_size, reserved_tokens(options, max_size));
-  if (options.vocab_size && learnt->size() < max_size) {
+  SharedVocabulary learnt = learn_list(text, max_size, reserved_tokens(options, text, max_size));
+  if (options.vocab_size && learnt->size() < max_size &&
+      splitting.kind == TokenizerKind::kWhitespace) {
     inform("The text is too small for --vocab-size {}; the {} vocabulary has {} words", max_size,
-           side ? side_name(*side) : "joint", learnt->size());
+           text.side ? side_name(*text.side) : "joint", learnt->size());
   }
   return learnt;
 }
@@ -101,7 +112,8 @@ void check_given_files(const Tokenizer& tokenizer, const TokenizerOptions& optio
     }
   };
   const char* add = options.vocab_size ? "add it there, within --vocab-size" : "add it there";
-  check(options.sentencepiece_model, Side::kSource,
+  const bool in_source = options.settings.source.kind == TokenizerKind::kSentencePiece;
+  check(options.sentencepiece_model, in_source ? Side::kSource : Side::kTarget,
         "omit --sentencepiece-model to learn a model that has it");
   check(options.source_vocab, Side::kSource, add);
   check(options.target_vocab, Side::kTarget, add);
@@ -126,33 +138,66 @@ Tokenizer Tokenizer::create(const TokenizerOptions& options, const TrainingText&
   check_options(options);
   Tokenizer result;
   result.settings_ = options.settings;
-  if (options.settings.kind == TokenizerKind::kSentencePiece) {
-    result.source_ = result.target_ = create_pieces(options, text);
-  } else if (options.joint && options.source_vocab.empty() && options.target_vocab.empty()) {
-    result.source_ = result.target_ = create_words(options, text, std::nullopt, {});
+  const TokenizerSettings& settings = options.settings;
+  const bool learns_one_list =
+      options.joint && options.source_vocab.empty() && options.target_vocab.empty();
+  if (settings.source.kind == settings.target.kind &&
+      (settings.source.kind == TokenizerKind::kSentencePiece || learns_one_list)) {
+    result.source_ = result.target_ = create_vocabulary(options, {text, settings});
   } else {
-    result.source_ = create_words(options, text, Side::kSource, options.source_vocab);
-    result.target_ = create_words(options, text, Side::kTarget, options.target_vocab);
+    result.source_ = create_vocabulary(options, {text, settings, Side::kSource});
+    result.target_ = create_vocabulary(options, {text, settings, Side::kTarget});
   }
-  if (options.settings.kind == TokenizerKind::kWhitespace)
-    result.holds_pieces_ = {holds_pieces(*result.source_), holds_pieces(*result.target_)};
+  result.find_pieces();
   check_given_files(result, options);
   return result;
 }
 
-Tokenizer Tokenizer::load(const Path& folder, const TokenizerSettings& settings) {
-  if (settings.kind == TokenizerKind::kSentencePiece) {
-    return create({.settings = settings, .sentencepiece_model = folder / kModelFile}, {});
+void Tokenizer::find_pieces() {
+  for (const Side side : kSides) {
+    holds_pieces_[static_cast<int>(side)] =
+        settings_[side].kind == TokenizerKind::kWhitespace && holds_pieces(vocabulary(side));
   }
+}
+
+Tokenizer Tokenizer::load(const Path& folder, const TokenizerSettings& settings) {
+  const auto list = [&](Side side) {
+    return settings[side].kind == TokenizerKind::kSentencePiece ? Path() : folder / list_file(side);
+  };
   return create({.settings = settings,
-                 .source_vocab = folder / kSourceFile,
-                 .target_vocab = folder / kTargetFile},
+                 .sentencepiece_model =
+                     settings.uses(TokenizerKind::kSentencePiece) ? folder / kModelFile : Path(),
+                 .source_vocab = list(Side::kSource),
+                 .target_vocab = list(Side::kTarget)},
                 {});
 }
 
+Tokenizer Tokenizer::grown(const TrainingText& text) const {
+  const auto grow = [&](const Vocabulary& old, std::optional<Side> side) {
+    const SideText own{text, settings_, side};
+    const bool pieces = own.splitting().kind == TokenizerKind::kSentencePiece;
+    return pieces ? grow_pieces(old, own) : grow_list(old, own);
+  };
+  Tokenizer result = *this;
+  if (is_joint()) {
+    result.source_ = result.target_ = grow(*source_, std::nullopt);
+  } else {
+    result.source_ = grow(*source_, Side::kSource);
+    result.target_ = grow(*target_, Side::kTarget);
+  }
+  result.find_pieces();
+  return result;
+}
+
 std::vector<Tokenizer::File> Tokenizer::files() const {
-  if (settings_.kind == TokenizerKind::kSentencePiece) return {{kModelFile, source_->file_bytes()}};
-  return {{kSourceFile, source_->file_bytes()}, {kTargetFile, target_->file_bytes()}};
+  std::vector<File> files;
+  for (const Side side : kSides) {
+    const bool pieces = settings_[side].kind == TokenizerKind::kSentencePiece;
+    const std::string name = pieces ? kModelFile : list_file(side);
+    if (files.empty() || files[0].name != name)
+      files.push_back({name, vocabulary(side).file_bytes()});
+  }
+  return files;
 }
 
 void Tokenizer::save(const Path& folder) const {
@@ -162,7 +207,7 @@ void Tokenizer::save(const Path& folder) const {
 Ids Tokenizer::encode(Side side, std::string_view text) const {
   Ids ids;
   for (const std::string_view turn : turns_in(side, text)) {
-    const Ids more = vocabulary(side).encode(normalize(turn, settings_.normalization));
+    const Ids more = vocabulary(side).encode(normalize(turn, settings_[side].normalization));
     if (!ids.empty()) ids.push_back(kEndId);
     ids.insert(ids.end(), more.begin(), more.end());
   }
@@ -181,7 +226,7 @@ std::string Tokenizer::decode(std::span<const int32_t> ids) const {
 std::vector<std::string> Tokenizer::split(Side side, std::string_view text) const {
   std::vector<std::string> tokens;
   for (const std::string_view turn : turns_in(side, text)) {
-    const auto more = vocabulary(side).split(normalize(turn, settings_.normalization));
+    const auto more = vocabulary(side).split(normalize(turn, settings_[side].normalization));
     if (!tokens.empty()) tokens.emplace_back(kSpecialTokens[kEndId]);
     tokens.insert(tokens.end(), more.begin(), more.end());
   }
@@ -197,11 +242,14 @@ std::string Tokenizer::token(Side side, int32_t id) const {
 
 std::string Tokenizer::join(const std::vector<std::string>& tokens) const {
   // Byte pieces can spell anything, a line end included.
-  return undo_bpe(normalize(target_->join(tokens), Normalization::kNone), marker(Side::kTarget));
+  const bool decomposed = settings_.target.normalization == Normalization::kNfd;
+  return undo_bpe(
+      normalize(target_->join(tokens), decomposed ? Normalization::kNfc : Normalization::kNone),
+      marker(Side::kTarget));
 }
 
 void Tokenizer::count_unknowns(const SentencePair& pair, UnknownCounts& counts) const {
-  for (const Side side : {Side::kSource, Side::kTarget}) {
+  for (const Side side : kSides) {
     const UnknownCount count =
         count_unknowns(side, side == Side::kSource ? pair.source : pair.target);
     counts[static_cast<int>(side)].unknown += count.unknown;
@@ -235,11 +283,19 @@ std::optional<std::string> Tokenizer::first_missing(Side side,
 
 int Tokenizer::size(Side side) const { return vocabulary(side).size(); }
 
-bool Tokenizer::is_joint() const { return source_->file_bytes() == target_->file_bytes(); }
+bool Tokenizer::is_joint() const {
+  return settings_.source.kind == settings_.target.kind &&
+         source_->file_bytes() == target_->file_bytes();
+}
 
 std::string Tokenizer::fingerprint() const {
-  return fmt::format("{}-{:08x}-{:08x}", static_cast<int>(settings_.normalization),
-                     checksum(source_->file_bytes()), checksum(target_->file_bytes()));
+  std::string text;
+  for (const Side side : kSides) {
+    text += fmt::format("{}-{}-{:08x};", name_of(settings_[side].kind),
+                        name_of(settings_[side].normalization),
+                        checksum(vocabulary(side).file_bytes()));
+  }
+  return text;
 }
 
 std::string undo_bpe(std::string_view text, std::string_view marker) {

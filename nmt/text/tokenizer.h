@@ -21,18 +21,31 @@ namespace nmt {
 
 enum class Side { kSource, kTarget };
 
+inline constexpr std::array kSides = {Side::kSource, Side::kTarget};
+
 constexpr const char* side_name(Side side) { return side == Side::kSource ? "source" : "target"; }
 
 constexpr int kDefaultPieces = 8'000;
 constexpr int kDefaultWords = 50'000;
 constexpr int kMaxVocabulary = 10'000'000;
 
+// How one side's text becomes tokens.
+struct Splitting {
+  TokenizerKind kind = TokenizerKind::kSentencePiece;  // never kAuto
+  Normalization normalization = Normalization::kNfc;
+
+  bool operator==(const Splitting&) const = default;
+};
+
 // What a checkpoint must record beside the tokenizer's own files.
 struct TokenizerSettings {
-  TokenizerKind kind = TokenizerKind::kSentencePiece;
-  Normalization normalization = Normalization::kNfc;
+  Splitting source, target;
   std::string bpe_marker;  // Such as "@@": on output, a token that ends in it joins the next.
 
+  const Splitting& operator[](Side side) const { return side == Side::kSource ? source : target; }
+  [[nodiscard]] bool uses(TokenizerKind kind) const {
+    return source.kind == kind || target.kind == kind;
+  }
   bool operator==(const TokenizerSettings&) const = default;
 };
 
@@ -41,7 +54,7 @@ struct TokenizerOptions {
   // Specials included. Without it, a given vocabulary is used whole and a learnt one has at most
   // kDefaultPieces or kDefaultWords entries.
   std::optional<int> vocab_size;
-  bool joint = false;                        // Learn one whitespace vocabulary for both sides.
+  bool joint = false;                        // Learn one list for two sides of one kind.
   std::vector<std::string> reserved_tokens;  // Each is one token on both sides.
   // Whatever is not given here is learnt.
   Path sentencepiece_model;
@@ -73,9 +86,13 @@ class Tokenizer {
  public:
   // Loads the files that the options name and learns the rest from `text`.
   static Tokenizer create(const TokenizerOptions& options, const TrainingText& text);
-  // `folder` holds sentencepiece.model, or source.vocab and target.vocab.
+  // `folder` holds sentencepiece.model for sides of subwords, and source.vocab or target.vocab for
+  // the others.
   static Tokenizer load(const Path& folder, const TokenizerSettings& settings);
   void save(const Path& folder) const;
+
+  // With the characters and the commonest words of `text` that it lacks, under new ids.
+  [[nodiscard]] Tokenizer grown(const TrainingText& text) const;
 
   struct File {
     std::string name;
@@ -85,7 +102,7 @@ class Tokenizer {
 
   // The result, and each turn of a context, ends in </s>. Blank text gives only </s>.
   [[nodiscard]] Ids encode(Side side, std::string_view text) const;
-  // One line of target text. <pad>, <s> and </s> are left out.
+  // One line of target text, composed again if it was decomposed. <pad>, <s> and </s> are left out.
   [[nodiscard]] std::string decode(std::span<const int32_t> ids) const;
 
   // The text of each id of encode() but the last; unknown tokens are spelt as they were written.
@@ -114,6 +131,7 @@ class Tokenizer {
   [[nodiscard]] std::string fingerprint() const;
 
  private:
+  void find_pieces();
   [[nodiscard]] const Vocabulary& vocabulary(Side side) const {
     return side == Side::kSource ? *source_ : *target_;
   }

@@ -1,4 +1,4 @@
-// The two kinds of vocabulary behind a Tokenizer. Both see only normalised text.
+// The kinds of vocabulary behind a Tokenizer. All see only normalised text.
 #pragma once
 
 #include <array>
@@ -32,15 +32,34 @@ class Vocabulary {
 
 using SharedVocabulary = std::shared_ptr<const Vocabulary>;
 
+// The sentences that a vocabulary is for: those of one side, or of both.
+struct SideText {
+  using Visitor = std::function<void(std::string_view sentence, Normalization form)>;
+
+  const TrainingText& text;
+  const TokenizerSettings& settings;
+  std::optional<Side> side;
+
+  void for_each(const Visitor& visit) const {
+    text.for_each([&](std::string_view source, std::string_view target) {
+      if (side != Side::kTarget) visit(source, settings.source.normalization);
+      if (side != Side::kSource) visit(target, settings.target.normalization);
+    });
+  }
+  [[nodiscard]] Splitting splitting() const { return settings[side.value_or(Side::kSource)]; }
+};
+
 SharedVocabulary load_pieces(const Path& model);
 // `reserved` become SentencePiece's user-defined symbols. It takes at most about `memory` bytes.
-SharedVocabulary learn_pieces(const TrainingText& text, Normalization form, int max_size,
-                              std::vector<std::string> reserved, int64_t memory);
+SharedVocabulary learn_pieces(const SideText& text, int max_size, std::vector<std::string> reserved,
+                              int64_t memory);
+SharedVocabulary grow_pieces(const Vocabulary& old, const SideText& text);
 
-// Keeps the first `max_size` entries, specials included.
-SharedVocabulary load_words(const Path& path, Normalization form, int max_size);
-// `reserved`, and then the most frequent words of one side or, given none, of both.
-SharedVocabulary learn_words(const TrainingText& text, std::optional<Side> side, Normalization form,
-                             int max_size, const std::vector<std::string>& reserved);
+// Lists of words or of characters. This keeps the first `max_size` entries, specials included.
+SharedVocabulary load_list(const Path& path, Splitting splitting, int max_size);
+// `reserved`, and then the most frequent tokens.
+SharedVocabulary learn_list(const SideText& text, int max_size,
+                            const std::vector<std::string>& reserved);
+SharedVocabulary grow_list(const Vocabulary& old, const SideText& text);
 
 }  // namespace nmt

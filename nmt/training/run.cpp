@@ -1,7 +1,6 @@
 #include "nmt/training/run.h"
 
 #include "nmt/config/settings.h"
-#include "nmt/decoding/search.h"
 #include "placement/all_reduce.h"
 #include "src/base/log.h"
 
@@ -53,6 +52,10 @@ int64_t last_step_of(const Run& run, const Batcher& batcher) {
   return last_step(run.config, progress.step, progress.position, batcher.batches_per_epoch());
 }
 
+SearchOptions search_of(const Run& run) {
+  return search_options(run.config, run.model.tokenizer.settings(), run.model.lengths);
+}
+
 Workload training_workload(const Run& run, const Batcher& batcher) {
   const TrainConfig& config = run.config;
   Workload workload{
@@ -62,7 +65,7 @@ Workload training_workload(const Run& run, const Batcher& batcher) {
       .worst_batches = batcher.worst_shapes(),
       .sampler = *config.sampled_softmax > 0 ? word_sampler(config, target_counts(run)) : nullptr,
       .all_reduce = find_all_reduce(*config.all_reduce)};
-  const SearchOptions search = search_options(config, *config.tokenizer);
+  const SearchOptions search = search_of(run);
   for (const auto& [source, target] : run.data.validation.pairs)
     workload.make_room(std::ssize(source), std::ssize(target), search.beam_size);
   workload.longest_output = search.longest_output(workload.longest_source) + 1;

@@ -3,6 +3,7 @@
 
 #include "nmt/checkpoint/checkpoint.h"
 #include "nmt/data/training_data.h"
+#include "nmt/decoding/search.h"
 #include "nmt/planning/workload.h"
 
 namespace nmt {
@@ -14,6 +15,8 @@ struct Run {
   ModelInfo model;
   RunState state;
 };
+
+SearchOptions search_of(const Run& run);  // in validation
 
 // What the run's plan must have room for.
 Workload training_workload(const Run& run, const Batcher& batcher);

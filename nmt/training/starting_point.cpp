@@ -6,8 +6,11 @@
 #include "nmt/config/defaults.h"
 #include "nmt/config/option_table.h"
 #include "nmt/config/settings.h"
+#include "nmt/data/side_check.h"
+#include "nmt/decoding/search.h"
 #include "nmt/metrics/bleu_tokenizers.h"
 #include "nmt/training/validation.h"
+#include "src/base/folders.h"
 #include "src/base/log.h"
 #include "src/base/overwrite.h"
 
@@ -35,22 +38,23 @@ Differences compare(const OptionValues& before, const OptionValues& now, int tra
   return differences;
 }
 
-bool same_tokens(const Tokenizer& a, const Tokenizer& b, Side side) {
-  if (a.size(side) != b.size(side)) return false;
+// Fine-tuning may have added more to `b`.
+bool starts_with_tokens(const Tokenizer& b, const Tokenizer& a, Side side) {
+  if (a.size(side) > b.size(side)) return false;
   for (int32_t id = 0; id < a.size(side); ++id) {
     if (a.token(side, id) != b.token(side, id)) return false;
   }
   return true;
 }
 
-// The config's model against a saved one.
-Differences compare_models(const TrainConfig& config, const ModelInfo& saved) {
+// The config's model against a saved one, whose vocabulary `may_have_grown`.
+Differences compare_models(const TrainConfig& config, const ModelInfo& saved, bool may_have_grown) {
   const TokenizerSettings& settings = saved.tokenizer.settings();
-  Differences found = compare(given_values(config_for(saved.config, settings)),
-                              given_values(config_for(model_config(config, 0, 0),
-                                                      data_options(config).tokenizer.settings)));
+  Differences found =
+      compare(given_values(config_for(saved.config, settings)),
+              given_values(config_for(model_config(config, 0, 0), tokenizer_settings(config))));
   const int tokens = std::max(saved.config.source_vocab_size, saved.config.target_vocab_size);
-  if (config.vocab_size.value_or(tokens) < tokens) {
+  if (!may_have_grown && config.vocab_size.value_or(tokens) < tokens) {
     found.push_back(
         fmt::format("--vocab-size is {}, but there are {} tokens", *config.vocab_size, tokens));
   }
@@ -59,13 +63,16 @@ Differences compare_models(const TrainConfig& config, const ModelInfo& saved) {
   // Each tokenizer file that the config names must hold the model's own tokens.
   const auto check = [&](const char* name, const Option<Path>& file, Side side, bool pieces) {
     if (!file) return;
-    TokenizerOptions alone{.settings = settings, .vocab_size = config.vocab_size};
+    TokenizerOptions alone{.settings = {settings[side], settings[side]},
+                           .vocab_size = config.vocab_size};
     (pieces ? alone.sentencepiece_model : alone.source_vocab) = *file;
     alone.target_vocab = alone.source_vocab;
-    if (!same_tokens(Tokenizer::create(alone, {}), saved.tokenizer, side))
+    if (!starts_with_tokens(saved.tokenizer, Tokenizer::create(alone, {}), side))
       found.push_back(fmt::format("{} {} holds other tokens", name, file->string()));
   };
-  check("--sentencepiece-model", config.sentencepiece_model, Side::kTarget, true);
+  check("--sentencepiece-model", config.sentencepiece_model,
+        settings.source.kind == TokenizerKind::kSentencePiece ? Side::kSource : Side::kTarget,
+        true);
   check("--source-vocab", config.source_vocab, Side::kSource, false);
   check("--target-vocab", config.target_vocab, Side::kTarget, false);
   return found;
@@ -94,13 +101,14 @@ TrainConfig continued_config(const TrainConfig& given, const Checkpoint& checkpo
   // Spelling out the size that the vocabulary was given by default changes nothing.
   if (!saved.vocab_size && config.vocab_size) {
     const int size = *config.vocab_size;
-    const bool words = model.tokenizer.settings().kind == TokenizerKind::kWhitespace;
+    const bool words = !model.tokenizer.settings().uses(TokenizerKind::kSentencePiece);
     if (size == (words ? kDefaultWords : kDefaultPieces) ||
         size == std::max(model.config.source_vocab_size, model.config.target_vocab_size)) {
       saved.vocab_size = size;
     }
   }
-  Differences differences = compare_models(config, model);
+  const std::optional<Origin>& origin = checkpoint.state().origin;
+  Differences differences = compare_models(config, model, origin && !origin->model.empty());
   if (differences.empty()) differences = compare(kept_values(saved), kept_values(config), kFixed);
   if (!differences.empty()) refuse_to_continue(config, differences);
   return config;
@@ -177,14 +185,25 @@ void check_reserved_tokens(const TrainConfig& config, const Tokenizer& inherited
 }
 
 // What decides validation's translations, given the weights.
-auto search_of(const TrainConfig& config) {
+auto search_key(const TrainConfig& config) {
   return std::tuple(*config.beam_size, *config.length_penalty, config.max_output_length.value_or(0),
                     *config.min_length, *config.no_repeat_ngram);
 }
 
+TrainConfig without_auto(TrainConfig config) {
+  for (Option<TokenizerKind>* kind :
+       {&config.tokenizer, &config.source_tokenizer, &config.target_tokenizer}) {
+    if (*kind == TokenizerKind::kAuto) kind->reset();
+  }
+  if (*config.best_metric == BestMetric::kAuto) config.best_metric.reset();
+  return config;
+}
+
 }  // namespace
 
-StartingPoint::StartingPoint(const TrainConfig& given) : given_(given), config_(given) {
+StartingPoint::StartingPoint(const TrainConfig& options)
+    : given_(without_auto(options)), config_(given_) {
+  const TrainConfig& given = given_;
   if (holds_model(*given.output_dir)) {
     throw InputError(
         "--output-dir {0} is a model, not a run; to train on from it, give "
@@ -198,7 +217,8 @@ StartingPoint::StartingPoint(const TrainConfig& given) : given_(given), config_(
   } else if (given.init_from) {
     initial_ = open_model(*given.init_from);
     config_ = inherited_config(given, initial_->info());
-    const Differences differences = compare_models(config_, initial_->info());
+    const Differences differences =
+        compare_models(config_, initial_->info(), /*may_have_grown=*/false);
     if (!differences.empty()) {
       throw InputError("--init-from keeps the shape and the tokenizer of {}, but {}",
                        given.init_from->string(), fmt::join(differences, "; "));
@@ -220,9 +240,66 @@ const SavedModel* StartingPoint::model() const {
   return initial_ ? &*initial_ : nullptr;
 }
 
-void StartingPoint::adapt_to(const TrainingData& data) {
-  if (!model()) choose_defaults(config_, data.corpus.size());
+DataOptions StartingPoint::data_options_for(bool dry_run) const {
+  DataOptions options = data_options(config_);
+  if (dry_run) options.cache_dir.clear();
+  options.train.by_early_rules = options.valid.by_early_rules =
+      checkpoint_ && checkpoint_->state().by_early_rules;
+  options.grows_tokenizer = initial_.has_value();
+  return options;
+}
+
+CorpusDescription StartingPoint::inspect(DataFiles& files) {
+  const CorpusSample sample = sample_corpus(files.train);
+  check_sides(sample, files.valid ? sample_corpus(*files.valid) : CorpusSample());
+  if ((config_.source_field || config_.target_field) && !files.train.has_fields() &&
+      !(files.valid && files.valid->has_fields())) {
+    throw InputError(
+        "--source-field and --target-field name JSON's fields or a header's columns, but no file "
+        "has them: {}. Correct the names, or leave them out",
+        files.train.names());
+  }
+  profile_ = profile_of(sample);
+  // A model that is trained further still knows what it saw before.
+  if (initial_) {
+    const ModelInfo& model = initial_->info();
+    profile_->add(model.profile.value_or(profile_of(model.tokenizer)));
+  }
+  return describe(sample);
+}
+
+TrainingData StartingPoint::load_data(bool dry_run) {
+  const DataOptions options = data_options_for(dry_run);
+  if (options.train.empty()) {
+    throw InputError(
+        "there is no run to continue in {}. To start one, give --train-source and --train-target, "
+        "--train-tsv, --train-jsonl or --train-dialogues; see --help",
+        config_.output_dir->string());
+  }
+  // Other runs may be writing to the same cache.
+  remove_partial_files(options.cache_dir, /*idle=*/std::chrono::hours(24));
+  DataFiles files(options);
+  std::optional<DataDefaults> defaults;
+  if (checkpoint_) {
+    profile_ = checkpoint_->model().info().profile;
+  } else {
+    defaults.emplace(config_, inspect(files), initial_.has_value()).choose_reading();
+  }
+  search_options(config_, tokenizer_settings(config_),
+                 {});  // The model must not save what it refuses.
+  if (*config_.early_stopping > 0 && !files.valid && *config_.valid_size == 0)
+    throw InputError("--early-stopping needs validation files or --valid-size");
+
+  TrainingData data =
+      prepare_data(files, data_options_for(dry_run),
+                   model() ? std::optional(model()->info().tokenizer) : std::nullopt);
+  if (defaults) {
+    defaults->choose_training(data);
+    defaults_ = defaults->text();
+  }
+  if (*config_.best_metric == BestMetric::kAuto) config_.best_metric = BestMetric::kPerplexity;
   choose_bleu_tokenizer(data.validation.references);
+  return data;
 }
 
 void StartingPoint::choose_bleu_tokenizer(std::span<const std::string> references) {
@@ -260,6 +337,7 @@ RunState StartingPoint::state(const TrainingData& data) const {
   for (const std::string& change : compare(kept_values(saved.config), kept_values(config_), kKept))
     inform("changed: {}", change);
   state.origin = saved.origin;
+  state.by_early_rules = saved.by_early_rules;
   state.progress = saved.progress;
   if (!compare(kept_values(saved.config), kept_values(config_), kSteers).empty()) {
     state.progress.pinned.insert(saved.progress.step);
@@ -268,7 +346,7 @@ RunState StartingPoint::state(const TrainingData& data) const {
   state.progress.validation_due &= validates;
   const bool by_search = *config_.best_metric != BestMetric::kPerplexity;
   if (saved.progress.best && (saved.validation != state.validation ||
-                              (by_search && search_of(saved.config) != search_of(config_)))) {
+                              (by_search && search_key(saved.config) != search_key(config_)))) {
     inform(
         "changed: the validation set, metric or search, so the best checkpoint will be chosen "
         "afresh");

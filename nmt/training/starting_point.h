@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "nmt/checkpoint/checkpoint.h"
+#include "nmt/data/description.h"
 #include "nmt/data/training_data.h"
 
 namespace nmt {
@@ -11,15 +12,18 @@ namespace nmt {
 class StartingPoint {
  public:
   // Throws InputError if the options ask for what the checkpoint or the model cannot become.
-  explicit StartingPoint(const TrainConfig& given);
+  explicit StartingPoint(const TrainConfig& options);
 
   // With those left out taken from the checkpoint or the model.
   const TrainConfig& config() const { return config_; }
   const Checkpoint* checkpoint() const { return checkpoint_ ? &*checkpoint_ : nullptr; }
   const SavedModel* model() const;  // The checkpoint's, that of --init-from, or null.
 
-  // Fills in the defaults that follow from the data.
-  void adapt_to(const TrainingData& data);
+  // Reads the corpus, and fills in the defaults that follow from it. A dry run writes nothing.
+  TrainingData load_data(bool dry_run);
+  // After that: those defaults as a config, and what the model is to record of its sources.
+  const std::string& defaults() const { return defaults_; }
+  const std::optional<SourceProfile>& profile() const { return profile_; }
 
   // The state before the first step. Throws InputError if the corpus is not the checkpoint's, and
   // logs every other change.
@@ -30,6 +34,8 @@ class StartingPoint {
   void check_same_experiment(bool finished) const;
 
  private:
+  DataOptions data_options_for(bool dry_run) const;
+  CorpusDescription inspect(DataFiles& files);
   // Picks one for references without spaces, or warns if one that was given does not suit them.
   void choose_bleu_tokenizer(std::span<const std::string> references);
 
@@ -37,6 +43,8 @@ class StartingPoint {
   TrainConfig config_;
   std::optional<Checkpoint> checkpoint_;
   std::optional<SavedModel> initial_;
+  std::string defaults_;
+  std::optional<SourceProfile> profile_;
 };
 
 }  // namespace nmt

@@ -10,7 +10,6 @@
 #include "nmt/training/training_loop.h"
 #include "placement/trace.h"
 #include "src/backends/selection.h"
-#include "src/base/folders.h"
 #include "src/base/log.h"
 #include "src/base/overwrite.h"
 #include "src/base/units.h"
@@ -29,39 +28,20 @@ void check_outputs(const TrainConfig& config) {
 }
 
 Run load_run(StartingPoint& start, bool dry_run) {
+  TrainingData data = start.load_data(dry_run);
   const TrainConfig& config = start.config();
-  search_options(config, *config.tokenizer);  // The model must not save defaults that it refuses.
-  DataOptions options = data_options(config);
-  if (options.train.empty()) {
-    throw InputError(
-        "there is no run to continue in {}. To start one, give --train-source and --train-target, "
-        "--train-tsv, --train-jsonl or --train-dialogues; see --help",
-        config.output_dir->string());
-  }
-  if (*config.early_stopping > 0 && options.valid.empty() && options.valid_size == 0) {
-    throw InputError("--early-stopping needs validation files or --valid-size");
-  }
-  if (dry_run) options.cache_dir.clear();
-  // Other runs may be writing to the same cache.
-  remove_partial_files(options.cache_dir, /*idle=*/std::chrono::hours(24));
-  const SavedModel* saved = start.model();
-  if (!start.checkpoint())
-    options.tokenizer_origin = config.init_from.value_or(config.sentencepiece_model.value_or(""));
-  TrainingData data =
-      prepare_data(options, saved ? std::optional(saved->info().tokenizer) : std::nullopt);
-  start.adapt_to(data);
   const RunState state = start.state(data);
+  const SavedModel* saved = start.model();
   const Tokenizer& tokenizer = data.tokenizer;
-  ModelInfo model{.config = saved
-                                ? saved->info().config
-                                : model_config(config, tokenizer.size(Side::kSource),
-                                               tokenizer.size(Side::kTarget), tokenizer.is_joint()),
-                  .tokenizer = tokenizer,
-                  .decoding = resolve<DecodeConfig>(state.config)};
-  // A model that is trained further still knows the lengths that it saw before.
-  if (!saved || saved->info().longest_source > 0)
-    model.longest_source =
-        std::max(data.longest_source(), saved ? saved->info().longest_source : 0);
+  ModelInfo model{
+      .config = saved ? saved->info().config : model_config(config, 0, 0, tokenizer.is_joint()),
+      .tokenizer = tokenizer,
+      .decoding = resolve<DecodeConfig>(state.config),
+      .lengths = data.lengths(),
+      .profile = start.profile()};
+  model.config.source_vocab_size = tokenizer.size(Side::kSource);
+  model.config.target_vocab_size = tokenizer.size(Side::kTarget);
+  if (saved) model.lengths.add(saved->info().lengths);
   model.config.frozen = config.freeze.value_or(std::vector<std::string>());
   if (data.validation.pairs.empty()) {
     inform("note: without validation files or --valid-size there will be no best checkpoint");
@@ -125,6 +105,8 @@ void load_parameters(DistributedEngine& engine, const StartingPoint& start) {
     checkpoint->read(write);
   } else if (const SavedModel* model = start.model()) {
     inform("starting from the weights of {}", model->folder().string());
+    // The rows of new tokens come after the model's own, and start as any new model's do.
+    engine.initialize(*start.config().seed);
     model->read(write);
   } else {
     engine.initialize(*start.config().seed);
@@ -141,6 +123,7 @@ TrainResult lead(const TrainConfig& given, const ProcessGroup& group,
   std::optional<StartingPoint> start(given);
   Run run = load_run(*start, false);
   const TrainConfig& config = run.config;
+  for (const std::string_view line : split_words(start->defaults(), "\n")) log_line(line);
   Batcher batcher(run.data.corpus, batch_size(config), *config.seed, run.data.corpus_weights);
   start->check_same_experiment(is_finished(run, batcher));
 
@@ -225,6 +208,7 @@ PlanResult Trainer::dry_run() const {
       const Placement placement = place_run(start, run, batcher, group, true);
       if (config.trace) write_predicted_trace(placement, *config.trace);
       result = plan_result(placement);
+      if (!start.defaults().empty()) result.text = start.defaults() + '\n' + result.text;
       return TrainResult();
     });
     return result;

@@ -29,9 +29,19 @@ std::string format_time(double seconds) {
   return fmt::format("{}h{:02}m", whole / 3600, whole / 60 % 60);
 }
 
+// Each metric's name in the metrics and in the log, in the order of BestMetric.
+constexpr std::pair<const char*, const char*> kMetricNames[] = {{},
+                                                                {"perplexity", "perplexity"},
+                                                                {"bleu", "BLEU"},
+                                                                {"chrf", "chrF"},
+                                                                {"accuracy", "accuracy"},
+                                                                {"wer", "WER"},
+                                                                {"cer", "CER"}};
+
 MetricsLog::Fields fields_of(const Scores& scores) {
-  MetricsLog::Fields fields = {{"perplexity", scores.perplexity}, {"bleu", scores.bleu}};
-  if (scores.chrf) fields.emplace_back("chrf", *scores.chrf);
+  MetricsLog::Fields fields;
+  for (const auto& [metric, score] : scores)
+    fields.emplace_back(kMetricNames[static_cast<int>(metric)].first, score);
   return fields;
 }
 
@@ -40,8 +50,11 @@ std::string format_score(double score) {
 }
 
 std::string format_scores(const Scores& scores) {
-  return fmt::format("perplexity {}  BLEU {:.2f}{}", format_score(scores.perplexity), scores.bleu,
-                     scores.chrf ? fmt::format("  chrF {:.2f}", *scores.chrf) : "");
+  std::string text;
+  for (const auto& [metric, score] : scores)
+    text +=
+        fmt::format("  {} {}", kMetricNames[static_cast<int>(metric)].second, format_score(score));
+  return text.substr(2);
 }
 
 }  // namespace
@@ -262,13 +275,13 @@ void TrainingLoop::draw(const Step& step, const StepResult& result) const {
 
 void TrainingLoop::validate() {
   const BestMetric metric = *run_.config.best_metric;
-  const std::optional<Validation> result = nmt::validate(engine_, run_.data, run_.config);
+  const std::optional<Validation> result = nmt::validate(engine_, run_);
   if (!result) return;
 
-  const double score = result->scores.score(metric);
-  const bool gain = !is_diverged(std::log(result->scores.perplexity)) &&
-                    (!progress_.best || is_better(score, progress_.best->score, metric));
-  if (gain) progress_.best = {.step = progress_.step, .score = score};
+  const double perplexity = result->scores.at(BestMetric::kPerplexity);
+  const bool gain = !is_diverged(std::log(perplexity)) &&
+                    (!progress_.best || is_better(result->scores, *progress_.best, metric));
+  if (gain) progress_.best = {progress_.step, result->scores.at(metric), perplexity};
   progress_.validations_without_gain = gain ? 0 : progress_.validations_without_gain + 1;
   progress_.validation_due = false;
   unsaved_ = true;
@@ -293,8 +306,8 @@ void TrainingLoop::report(const Validation& result, bool gain) {
     for (const std::string_view line : split_words(set.samples, "\n")) log_line(line);
   }
   // A finite perplexity may be as high from overfitting, and then only the training loss can tell.
-  if (!std::isfinite(result.scores.perplexity))
-    warn_of_divergence(std::log(result.scores.perplexity));
+  const double perplexity = result.scores.at(BestMetric::kPerplexity);
+  if (!std::isfinite(perplexity)) warn_of_divergence(std::log(perplexity));
 }
 
 // A step's loss is that of the weights before its update, so it cannot vouch for those after it.

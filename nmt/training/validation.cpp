@@ -27,12 +27,19 @@ struct Likelihood {
 };
 
 Scores scores_of(const Likelihood& likelihood, std::span<const Statistics> sentences,
-                 const TrainConfig& config) {
+                 const Run& run) {
+  using enum BestMetric;
   const Statistics total = sum(sentences);
-  Scores scores{
-      .perplexity = std::exp(-likelihood.log_probability / static_cast<double>(likelihood.tokens)),
-      .bleu = bleu_of(total).score};
-  if (*config.best_metric == BestMetric::kChrf) scores.chrf = chrf_of(total);
+  const BestMetric metric = *run.config.best_metric;
+  Scores scores = {
+      {kPerplexity, std::exp(-likelihood.log_probability / static_cast<double>(likelihood.tokens))},
+      {kBleu, bleu_of(total).score}};
+  if (metric == kChrf) scores[kChrf] = chrf_of(total);
+  if (metric >= kAccuracy || (run.model.profile && run.model.profile->kind == SourceKind::kWords)) {
+    scores.insert({{kAccuracy, accuracy_of(total)},
+                   {kWer, total.word_errors.percent()},
+                   {kCer, total.character_errors.percent()}});
+  }
   return scores;
 }
 
@@ -56,18 +63,17 @@ std::string samples_of(const ValidationSet& set, const ValidationData& valid,
 
 }  // namespace
 
-double Scores::score(BestMetric metric) const {
-  if (metric == BestMetric::kPerplexity) return perplexity;
-  return metric == BestMetric::kBleu ? bleu : *chrf;
+bool is_better(const Scores& scores, const Progress::Best& best, BestMetric metric) {
+  using enum BestMetric;
+  const double score = scores.at(metric);
+  if (score == best.score) return metric != kPerplexity && scores.at(kPerplexity) < best.perplexity;
+  return metric == kPerplexity || metric == kWer || metric == kCer ? score < best.score
+                                                                   : score > best.score;
 }
 
-bool is_better(double score, double best, BestMetric metric) {
-  return metric == BestMetric::kPerplexity ? score < best : score > best;
-}
-
-std::optional<Validation> validate(DistributedEngine& engine, const TrainingData& data,
-                                   const TrainConfig& config) {
-  const SearchOptions search = search_options(config, *config.tokenizer);
+std::optional<Validation> validate(DistributedEngine& engine, const Run& run) {
+  const SearchOptions search = search_of(run);
+  const TrainingData& data = run.data;
   const ValidationData& valid = data.validation;
   const int batch_size = search.batch_size_on(engine.local().placement().devices.front());
   const auto groups = group_by_length(valid.pairs, {.size = batch_size * engine.processes()});
@@ -84,8 +90,11 @@ std::optional<Validation> validate(DistributedEngine& engine, const TrainingData
     }
   }
   // There is nothing to search by if the predictions are not numbers.
-  if (!std::isfinite(total.log_probability))
-    return Validation{.scores = {.perplexity = NAN, .bleu = NAN, .chrf = NAN}};
+  if (!std::isfinite(total.log_probability)) {
+    return Validation{.scores = {{BestMetric::kPerplexity, NAN},
+                                 {BestMetric::kBleu, NAN},
+                                 {*run.config.best_metric, NAN}}};
+  }
 
   std::vector<std::string> translations(valid.pairs.size());
   std::vector<Statistics> sentences(valid.pairs.size());
@@ -99,18 +108,18 @@ std::optional<Validation> validate(DistributedEngine& engine, const TrainingData
       const size_t index = group[i];
       translations[index] = data.tokenizer.decode(found[i]);
       sentences[index] =
-          compare(translations[index], {&valid.references[index], 1}, *config.bleu_tokenizer);
+          compare(translations[index], {&valid.references[index], 1}, *run.config.bleu_tokenizer);
     }
   }
 
-  Validation result{.scores = scores_of(total, sentences, config)};
+  Validation result{.scores = scores_of(total, sentences, run)};
   for (const ValidationSet& set : valid.sets) {
     Likelihood own;
     for (size_t i = set.first; i < set.first + set.size; ++i)
       own.add(log_probabilities[i], valid.pairs[i].target);
     result.sets.push_back(
         {.name = set.name,
-         .scores = scores_of(own, std::span(sentences).subspan(set.first, set.size), config),
+         .scores = scores_of(own, std::span(sentences).subspan(set.first, set.size), run),
          .samples = samples_of(set, valid, translations)});
   }
   return result;

@@ -1,24 +1,18 @@
 #pragma once
 
-#include <atomic>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "nmt/config.h"
-#include "nmt/data/training_data.h"
+#include "nmt/training/run.h"
 
 namespace nmt {
 
 class DistributedEngine;
 
-struct Scores {
-  double perplexity = 0;
-  double bleu = 0;
-  std::optional<double> chrf;  // only where it is the best metric
-
-  double score(BestMetric metric) const;
-};
+// Perplexity and BLEU always; the others where they suit the task or pick the best.
+using Scores = std::map<BestMetric, double>;
 
 struct SetResult {
   std::string name;
@@ -31,11 +25,11 @@ struct Validation {
   std::vector<SetResult> sets;
 };
 
-bool is_better(double score, double best, BestMetric metric);
+// A tie falls to the perplexity.
+bool is_better(const Scores& scores, const Progress::Best& best, BestMetric metric);
 
 // Gives up, with no result, on a stop signal.
-std::optional<Validation> validate(DistributedEngine& engine, const TrainingData& data,
-                                   const TrainConfig& config);
+std::optional<Validation> validate(DistributedEngine& engine, const Run& run);
 
 // Differs if the pairs or the best metric do.
 std::string validation_fingerprint(const ValidationData& valid, const TrainConfig& config);

@@ -2,11 +2,14 @@
 // rules.
 #include <algorithm>
 
+#include "nmt/document/assembly.h"
+#include "nmt/document/preparation.h"
 #include "nmt/io/line_reader.h"
 #include "nmt/io/parallel_text.h"
 #include "nmt/text/piece_rules.h"
 #include "nmt/text/tokenizer.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/support/data.h"
 #include "tests/support/lines.h"
 
 namespace nmt {
@@ -36,10 +39,7 @@ void check_corpus(const CorpusFiles& files) {
 }
 
 Tokenizer load_vocabulary(const Path& file) {
-  return Tokenizer::create({.settings = {.kind = TokenizerKind::kWhitespace},
-                            .source_vocab = file,
-                            .target_vocab = file},
-                           {});
+  return Tokenizer::create({.settings = kWords, .source_vocab = file, .target_vocab = file}, {});
 }
 
 void check_vocabulary(const Path& file, std::string_view text) {
@@ -49,6 +49,19 @@ void check_vocabulary(const Path& file, std::string_view text) {
   require(saved.fingerprint() == given->fingerprint(), "a checkpoint keeps the vocabulary");
   const std::string output = saved.decode(given->encode(Side::kTarget, text));
   require(output.find_first_of("\n\x1b") == std::string::npos, "output is one plain line");
+}
+
+void check_preparation(const std::string& line) {
+  static const Tokenizer tokenizer =
+      Tokenizer::create({.settings = kWords}, text_of({{"The quick dogs, running.", "x"}}));
+  static const Preparer preparer(tokenizer, profile_of(tokenizer));
+  OutputLine output(/*aligns=*/true);
+  for (const Segment& segment : preparer.prepare(line, {.splits_sentences = true, .longest = 3})) {
+    output.add(segment, {.text = segment.text});
+    for (const Carried& carried : segment.carried)
+      require(output.text().find(carried.text) != std::string::npos, "what is carried comes out");
+  }
+  require(valid_utf8(output.text()) == output.text(), "output is UTF-8");
 }
 
 }  // namespace
@@ -66,8 +79,10 @@ void fuzz(std::string_view input) {
   check_corpus({.jsonl = {file.path()}});
   check_corpus({.source = {file.path()}, .target = {file.path()}, .fields = {"src", "a.0"}});
   check_corpus({.tsv = {file.path()}, .columns = {{3, 1}}});
+  check_corpus({.tsv = {file.path()}, .fields = {"a+b", "c"}, .format = NamedFormat::kCsv});
   check_corpus({.dialogues = {file.path()}});
   check_vocabulary(file.path(), input);
+  std::ranges::for_each(*lines, check_preparation);
 }
 
 }  // namespace nmt

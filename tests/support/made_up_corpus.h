@@ -4,6 +4,7 @@
 #include <random>
 
 #include "nmt/data/training_data.h"
+#include "tests/support/data.h"
 #include "tests/support/temp_folder.h"
 
 namespace nmt {
@@ -26,7 +27,7 @@ inline TrainingData made_up_corpus(int pairs, double log_mean, double deviation,
     }
   }
   DataOptions options{.tokenizer = {.vocab_size = 8000}};
-  options.tokenizer.settings.kind = TokenizerKind::kWhitespace;
+  options.tokenizer.settings = kWords;
   options.train = {.source = {folder.write("source", sides[0])},
                    .target = {folder.write("target", sides[1])}};
   return prepare_data(options);

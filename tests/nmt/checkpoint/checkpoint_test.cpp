@@ -6,6 +6,7 @@
 #include "nmt/checkpoint/run_folder.h"
 #include "nmt/config/option_table.h"
 #include "src/base/random.h"
+#include "tests/support/data.h"
 #include "tests/support/messages.h"
 #include "tests/support/temp_folder.h"
 
@@ -102,10 +103,8 @@ class RunFolderTest : public testing::Test {
     const Path words = temp.write("words", "one\ntwo\n");
     model = {
         .config = {6, 6, 2, 3, 1, 2, AttentionKind::kGeneral, Tying::kTarget},
-        .tokenizer = Tokenizer::create({.settings = {.kind = TokenizerKind::kWhitespace},
-                                        .source_vocab = words,
-                                        .target_vocab = words},
-                                       {}),
+        .tokenizer = Tokenizer::create(
+            {.settings = kWords, .source_vocab = words, .target_vocab = words}, {}),
     };
     model.decoding.beam_size = 3;
     run.rewind({}, /*keep=*/2);

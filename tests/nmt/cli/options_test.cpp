@@ -3,7 +3,6 @@
 #include <set>
 
 #include "nmt/cli/help.h"
-#include "nmt/config/defaults.h"
 #include "nmt/config/settings.h"
 #include "nmt/engine/devices.h"
 #include "nmt/parser/parser.h"
@@ -219,19 +218,6 @@ TEST(Settings, SomeDefaultsFollowOtherOptions) {
   EXPECT_EQ(model_config(parse(""), 9, 9, /*joint=*/false).tying, Tying::kTarget);
   EXPECT_THAT(error_of([&] { model_config(parse("--tie-embeddings all"), 9, 9, false); }),
               HasSubstr("needs one vocabulary"));
-}
-
-TEST(Settings, WeightDecayFollowsTheCorpusAndSparesOtherRecipes) {
-  const auto chosen = [](const char* line, size_t pairs) {
-    TrainConfig config = parse(line);
-    choose_defaults(config, pairs);
-    return std::pair(*config.weight_decay, config.adam_betas->at(1));
-  };
-  EXPECT_EQ(chosen("", 500), std::pair(0.4, 0.98));
-  EXPECT_DOUBLE_EQ(chosen("", 3'000'000).first, 0.004);
-  EXPECT_EQ(chosen("--weight-decay 0 --adam-betas 0.9,0.999", 500), std::pair(0.0, 0.999));
-  EXPECT_EQ(chosen("--norm none", 500), std::pair(0.0, 0.999));
-  EXPECT_EQ(chosen("--optimizer sgd", 500).first, 0);
 }
 
 TEST(Options, CheckpointsKeepNoTraceOfThePlacement) {

@@ -68,7 +68,9 @@ TEST_F(Chat, PromptsOnATerminal) {
   Process chat(folder.path(), with_model("chat") + " < " + ptsname(terminal.number()));
   ASSERT_EQ(write(terminal.number(), "a b\n\x04", 5), 5);
   const Outcome outcome = chat.finish();
-  EXPECT_THAT(outcome, AllOf(ExitsWith(0, "/reset"), ExitsWith(0, "> > ")));
+  EXPECT_THAT(outcome, AllOf(ExitsWith(0, "/reset"), ExitsWith(0, "ends.\n> ")));
+  EXPECT_THAT(outcome.log, testing::EndsWith("> "));
+  EXPECT_EQ(std::ranges::count(outcome.log, '>'), 2);
   EXPECT_EQ(outcome.output, answer("", "a b\n"));
 }
 

@@ -44,6 +44,8 @@ TEST_F(Misuse, EvaluateTakesSeveralReferencesPiecesAndABaseline) {
 TEST_F(Misuse, TextWithoutSpacesGetsItsBleuTokenizer) {
   folder.write("zh", repeat("小猫坐在垫子上面。\n", 6));
   EXPECT_THAT(run("evaluate --hypotheses zh --references zh"),
+              ExitsWith(0, "BLEU uses --bleu-tokenizer zh"));
+  EXPECT_THAT(run("evaluate --hypotheses zh --references zh --bleu-tokenizer 13a"),
               ExitsWith(0, "give --bleu-tokenizer zh"));
   EXPECT_THAT(train("run", "--valid-target zh --epochs 1"),
               ExitsWith(0, "BLEU uses --bleu-tokenizer zh"));
@@ -56,7 +58,8 @@ TEST_F(Misuse, InputThatIsUnlikeTheTrainingTextBringsAWarning) {
   ASSERT_THAT(train("run", "--epochs 1"), Succeeds());
   EXPECT_EQ(feed("translate", "a b c\nd e x\n").log, "");
   EXPECT_THAT(feed("translate", "v w x y a\n"), ExitsWith(0, "4 of 5 tokens (80%) are unknown"));
-  EXPECT_THAT(feed("translate", repeat("a ", 21)), ExitsWith(0, "21 tokens, and the longest"));
+  EXPECT_THAT(feed("translate --split-sentences false", repeat("a ", 21)),
+              ExitsWith(0, "21 tokens, and the longest"));
   const std::string record = R"({"translation": {"en": "a b"}})";
   EXPECT_THAT(feed("translate", record), ExitsWith(2, "translation.en"));
   const std::string plain = feed("translate --n-best 1", "a b\n").output;
@@ -77,11 +80,12 @@ TEST_F(Misuse, AModelOfPiecesWritesWords) {
   EXPECT_THAT(feed("translate", "ab c ab c\n"), ExitsWith(0, "split with the SentencePiece model"));
 }
 
-TEST_F(Misuse, FineTuningNamesTheCharactersThatTheTokenizerLacks) {
+TEST_F(Misuse, AGivenSubwordModelNamesTheCharactersThatItLacks) {
   ASSERT_THAT(train("run", "--epochs 1 --tokenizer sentencepiece"), Succeeds());
   folder.write("new.tsv", "a b c d\tA B č C D ř\n");
-  EXPECT_THAT(run("--init-from run --train-tsv new.tsv --output-dir new --devices cpu:0 --dry-run"),
-              ExitsWith(0, "of run lacks 2 characters of this text (č ř)"));
+  EXPECT_THAT(run("--sentencepiece-model run/last/sentencepiece.model --train-tsv new.tsv "
+                  "--output-dir new --devices cpu:0 --dry-run"),
+              ExitsWith(0, "lacks 2 characters of this text (č ř)"));
 }
 
 TEST_F(Misuse, ARunThatEndsDivergedFails) {

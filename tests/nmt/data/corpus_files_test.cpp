@@ -1,5 +1,6 @@
 // Random corpora saved in random ways, and the figures of the data report.
 #include "nmt/data/training_data.h"
+#include "tests/support/data.h"
 #include "tests/support/text.h"
 
 namespace nmt {
@@ -100,7 +101,7 @@ TEST(DataReport, GivesEachSidesPercentilesAndTheValidationsUnknownRates) {
   }
   const DataOptions options{.train = {.tsv = {folder.write("train", pairs)}},
                             .valid = {.tsv = {folder.write("valid", "a\tx x\na a b\tx y z\n")}},
-                            .tokenizer = {.settings = {.kind = TokenizerKind::kWhitespace}}};
+                            .tokenizer = {.settings = kWords}};
   EXPECT_THAT(
       log_of([&] { prepare_data(options); }),
       mentions("median 50, 90% 90, 99% 99, longest 100", "median 2, 90% 2, 99% 7, longest 7",

@@ -1,6 +1,7 @@
 #include "nmt/io/dialogue.h"
 
 #include "nmt/data/training_data.h"
+#include "tests/support/data.h"
 #include "tests/support/text.h"
 
 namespace nmt {
@@ -30,8 +31,7 @@ class Dialogues : public testing::Test {
   }
 
   TempFolder folder;
-  DataOptions options{
-      .tokenizer = {.settings = {.kind = TokenizerKind::kWhitespace}, .joint = true}};
+  DataOptions options{.tokenizer = {.settings = kWords, .joint = true}};
   std::string log;
 };
 

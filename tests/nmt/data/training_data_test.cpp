@@ -6,6 +6,7 @@
 
 #include "nmt/data/batches.h"
 #include "nmt/data/set_names.h"
+#include "tests/support/data.h"
 #include "tests/support/text.h"
 
 namespace nmt {
@@ -52,8 +53,7 @@ class Data : public testing::Test {
   }
 
   TempFolder folder;
-  DataOptions options{
-      .tokenizer = {.settings = {.kind = TokenizerKind::kWhitespace}, .joint = true}};
+  DataOptions options{.tokenizer = {.settings = kWords, .joint = true}};
   std::string log;
 };
 
@@ -164,6 +164,27 @@ TEST_F(Data, SubwordsOfAnotherScriptAreRefused) {
   const Tokenizer latin = prepare(tsv("the dog .\tder Hund .\n")).tokenizer;
   EXPECT_THAT(error_of([&] { prepare(tsv("the dog .\tэто моя собака .\n"), latin); }),
               mentions("of the target tokens are unknown"));
+}
+
+TEST_F(Data, NoHeldOutSourceOrConversationStaysInTraining) {
+  std::string pairs;
+  std::string talks;
+  for (int i = 0; i < 60; ++i) {
+    pairs += fmt::format("s{}{}\tt{}\n", i % 20, i < 20 ? "" : "  ", i);
+    talks += fmt::format("a{0} __eou__ b{0} __eou__ c{0} __eou__ d{0} __eou__\n", i % 30);
+  }
+  options.valid_size = 7;
+  for (const CorpusFiles& files :
+       {tsv(pairs), CorpusFiles{.dialogues = {folder.write("talks", talks)}}}) {
+    const TrainingData data = prepare(files);
+    EXPECT_THAT(data.validation.pairs.size(), testing::AnyOf(9, 12));
+    EXPECT_EQ(data.corpus.size() + data.validation.pairs.size(), files.tsv.empty() ? 180 : 60);
+    for (const SentencePair& pair : data.validation.pairs) EXPECT_EQ(pair.source[0], kUnknownId);
+  }
+  CorpusFiles early = tsv(pairs);
+  early.by_early_rules = true;
+  EXPECT_EQ(prepare(early).validation.pairs.size(), 7);
+  EXPECT_THAT(log, mentions("7 have a source that is also in training"));
 }
 
 TEST_F(Data, HeldOutPairsAreSpreadOutAndNeverLearntFrom) {

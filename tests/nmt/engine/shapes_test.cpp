@@ -11,6 +11,7 @@
 #include "src/base/units.h"
 #include "src/program/cost.h"
 #include "src/program/fingerprint.h"
+#include "tests/support/data.h"
 #include "tests/support/made_up_corpus.h"
 
 namespace nmt {

@@ -2,8 +2,10 @@
 #include <nlohmann/json.hpp>
 
 #include "nmt/data/training_data.h"
+#include "nmt/io/quoting.h"
 #include "nmt/io/sentence_reader.h"
 #include "nmt/text/word_list.h"
+#include "tests/support/data.h"
 #include "tests/support/text.h"
 
 namespace nmt {
@@ -162,13 +164,103 @@ TEST_F(Formats, AStreamedArrayHasLimits) {
 
 TEST_F(Formats, OtherColumnsAreChosenOrKnown) {
   const auto table = file("id\ttarget\tsource\n7\tb\ta\n8\td\tc\t\n");
-  EXPECT_THAT(refusal({.tsv = table}), mentions("found 3", "--tsv-columns 1,2"));
+  EXPECT_THAT(pairs({.tsv = table}), ElementsAre("a > b", "c > d"));
+  EXPECT_THAT(refusal({.tsv = file("7\ta\tb\n")}), mentions("found 3", "--tsv-columns 2,3"));
   EXPECT_THAT(pairs({.tsv = table, .columns = {{3, 2}}}), ElementsAre("a > b", "c > d"));
   EXPECT_THAT(refusal({.tsv = file("1\ta\tb\n2\ta\ttab\tb\n"), .columns = {{2, 3}}}),
               mentions(":2: found 4"));
   EXPECT_THAT(pairs({.tsv = file("a\tb\tCC-BY 2.0 (France) Attribution: tatoeba.org #1\n")}),
               ElementsAre("a > b"));
   EXPECT_THAT(log, mentions("attribution column is ignored"));
+}
+
+TEST_F(Formats, AHeaderNamesColumnsInAnyDialect) {
+  const Lines expected = {"Oui, \"là\". > Yes; there.", "Deux lignes. > Two lines."};
+  for (const char* text :
+       {"id\ten\tfr\n1\tYes; there.\t\"Oui, \"\"là\"\".\"\n2\tTwo lines.\t\"Deux\nlignes.\"\n",
+        "id,en,fr\r\n1,Yes; there.,\"Oui, \"\"là\"\".\"\r\n2,Two "
+        "lines.,\"Deux\r\nlignes.\"\r\n,,\r\n",
+        "Report;;\n\nid;EN;fr\n1;\"Yes; there.\";\"Oui, \"\"là\"\".\"\n2;Two lines.;Deux lignes.\n",
+        "sep=;\nid;en;fr\n1;\"Yes; there.\";\"Oui, \"\"là\"\".\"\n2;Two lines.;Deux lignes."}) {
+    const auto table = file(text);
+    EXPECT_EQ(pairs({.tsv = table, .fields = {"fr", "en"}}), expected) << text;
+    EXPECT_EQ(pairs({.tsv = table, .columns = {{3, 2}}}), expected) << text;
+    EXPECT_EQ(pairs({.source = table, .target = table, .fields = {"fr", "en"}}), expected) << text;
+    EXPECT_THAT(refusal({.tsv = table, .fields = {"fr", "de"}}),
+                mentions("--target-field", "3 \"fr\""));
+  }
+}
+
+TEST_F(Formats, AHeaderIsToldFromAFirstPair) {
+  const std::string rows =
+      "Go home.\tGeh heim.\nIt is late.\tEs ist spät.\nWho knows?\tWer weiß?\n";
+  for (const char* header :
+       {"en\tde\n", "English\tDeutsch\n", "input_text\ttarget_text\n", "Frage\tAntwort\n"}) {
+    EXPECT_EQ(pairs({.tsv = file(header + rows)}).size(), 3) << header;
+    EXPECT_THAT(log, mentions("skipping the header"));
+  }
+  EXPECT_EQ(pairs({.tsv = file("Hi.\tHallo.\n" + rows)}).size(), 4);
+  EXPECT_EQ(pairs({.tsv = file("cat\tKatze\ndog\tHund\nfox\tFuchs\nowl\tEule\n")}).size(), 4);
+  EXPECT_EQ(pairs({.tsv = file("en\tde\n" + rows), .by_early_rules = true}).size(), 4);
+}
+
+TEST_F(Formats, SeveralColumnsOrFieldsAreJoined) {
+  const auto table = file("blick\tblicked\tV;PST\n");
+  EXPECT_THAT(refusal({.tsv = table}), mentions("3 \"V;PST\"", "--tsv-columns 1+3,2"));
+  EXPECT_THAT(pairs({.tsv = table, .columns = Columns({1, 3}, std::vector{2})}),
+              ElementsAre("blick V;PST > blicked"));
+  const auto records = file(R"([{"instruction": "a", "input": "b", "output": "c"},
+                                {"instruction": "d", "input": "", "output": "e"}])");
+  EXPECT_THAT(pairs({.jsonl = records}), ElementsAre("a b > c", "d > e"));
+  EXPECT_THAT(pairs({.jsonl = records, .fields = {"input+output", "instruction"}}),
+              ElementsAre("b c > a", "e > d"));
+  EXPECT_THAT(refusal({.jsonl = records, .fields = {"instruction+inptu", "output"}}),
+              mentions("inptu"));
+}
+
+TEST_F(Formats, TablesThatAreInDoubtAreRefusedWithTheCure) {
+  EXPECT_THAT(refusal({.tsv = file("a;b,c\nd;e,f\n")}), mentions("--format csv", "sep=;"));
+  EXPECT_THAT(refusal({.tsv = file("a,b\nc,d\n\"e,f\ng,h\n")}), mentions(":3: a quote"));
+  EXPECT_THAT(refusal({.tsv = file("a,b\nc,d\nYes, sir,f\n")}), mentions(":3:", "in quotes"));
+  EXPECT_THAT(refusal({.tsv = file("a,b\nc,d\n\"" + repeat("word\n", 500'000)),
+                       .format = NamedFormat::kCsv}),
+              mentions(":3: a quote"));
+}
+
+TEST_F(Formats, RandomCellsComeBackFromEveryDialect) {
+  const Lines parts = {"a", "ß", ",", ";", "\"", " ", "\t", "\n", "語"};
+  for (uint64_t seed = 0; seed < 200; ++seed) {
+    Dice dice(seed);
+    const char delimiter = "\t,;"[seed % 3];
+    std::string text = fmt::format("x{0}y\n\"a\"\"\"{0}b\n", delimiter);
+    Lines expected = {"a\" > b"};
+    for (size_t row = dice.below(8); row > 0; --row) {
+      std::array<std::string, 2> cells = {"s", "t"};
+      for (std::string& cell : cells) {
+        for (size_t i = dice.below(6); i > 0; --i) cell += parts[dice.below(parts.size())] + "z";
+        const bool needs_quotes = cell.find_first_of({delimiter, '"', '\n'}) != cell.npos;
+        (text += needs_quotes || dice.below(2) == 0 ? quote(cell) : cell) +=
+            &cell == cells.data() ? delimiter : '\n';
+      }
+      expected.push_back(one_line(cells[0] + " > " + cells[1]));
+    }
+    ASSERT_EQ(pairs({.tsv = file(text), .fields = {"x", "y"}}), expected) << text;
+  }
+}
+
+TEST_F(Formats, PersonaChatAndCornellAreConversations) {
+  const std::string numbered = "1 your persona: i row .\n2 a\tb\t\tx|b\n3 c\td\n1 e\tf\n";
+  EXPECT_THAT(replies(numbered), ElementsAre("a > b", "b > c", "c > d", "e > f"));
+  EXPECT_THAT(refusal({.tsv = file("1 a\tb\n2 c\td\n")}), mentions("--train-dialogues"));
+  EXPECT_EQ(pairs({.tsv = file("1 egg\t1 Ei\n2 eggs\t2 Eier\n")}).size(), 2);
+
+  const std::string between = " +++$+++ u +++$+++ m +++$+++ ";
+  const Path lines = file("L2" + between + "B +++$+++ b\nL1" + between + "A +++$+++ a\n")[0];
+  const Path talks = file("u" + between + "['L1', 'L2']\n")[0];
+  EXPECT_THAT(pairs({.dialogues = {lines, talks}}), ElementsAre("a > b"));
+  EXPECT_THAT(refusal({.dialogues = {talks}}), mentions("movie_lines.txt"));
+  EXPECT_THAT(refusal({.dialogues = {file("u" + between + "['L7']\n")[0], lines}}),
+              mentions(":1:", "L7"));
 }
 
 TEST_F(Formats, EveryFormatOfAConversationGivesTheSameReplies) {
@@ -203,8 +295,7 @@ TEST_F(Formats, AReplyOfWeightZeroIsOnlyContext) {
   EXPECT_THAT(refusal({.dialogues = file(R"([{"content": "a", "weight": "0"}])")}),
               mentions("must be the number 0 or 1"));
   EXPECT_THAT(log_of([&] {
-                prepare_data({.train = {.dialogues = talk},
-                              .tokenizer = {.settings = {.kind = TokenizerKind::kWhitespace}}});
+                prepare_data({.train = {.dialogues = talk}, .tokenizer = {.settings = kWords}});
               }),
               mentions("1 replies have weight 0"));
 }

@@ -54,6 +54,19 @@ TEST(Metrics, ChrfForgivesOrdersThatAReferenceLacks) {
   EXPECT_NEAR(corpus_chrf(Lines{"abcdefgh", "xy"}, Lines{"abc", "xyz uvw"}), 38.420020, 1e-6);
 }
 
+// The values are jiwer 4's.
+TEST(Metrics, ErrorRatesCountEditsOverTheReferences) {
+  const Statistics total =
+      compare_all({"the cat  sat", " é b ", "", "a\u00a0b"},
+                  {"the cats sat down", "é b", "x y", "a b"}, BleuTokenizer::k13a);
+  EXPECT_DOUBLE_EQ(accuracy_of(total), 25);
+  EXPECT_DOUBLE_EQ(total.word_errors.percent(), 100 * 6 / 10.0);
+  EXPECT_DOUBLE_EQ(total.character_errors.percent(), 100 * 10 / 26.0);
+  const Statistics nearest = compare("b", Lines{"a c", "b"}, BleuTokenizer::k13a);
+  EXPECT_EQ(accuracy_of(nearest), 100);
+  EXPECT_EQ(nearest.word_errors.percent(), 0);
+}
+
 TEST(Metrics, EmptyOutputScoresZero) {
   EXPECT_EQ(corpus_bleu(Lines{""}, Lines{"a b c d"}).score, 0);
   EXPECT_EQ(corpus_chrf(Lines{""}, Lines{"a b c d"}), 0);

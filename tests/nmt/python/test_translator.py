@@ -38,6 +38,16 @@ class TranslatorTest(PackageTest):
         self.assertEqual(self.model.translate(["a b"], max_output_length=1), ["A"])
         self.assertEqual(self.model.translate(["a b"]), ["A B"])
 
+    def test_a_search_takes_prefixes_and_gives_details(self):
+        (found,) = self.model.search(["a b"], target_prefixes=["C"], length_penalty=0)[0]
+        self.assertEqual(found.tokens, [*found.text.split(), "</s>"])
+        self.assertEqual(found.tokens[0], "C")
+        self.assertAlmostEqual(sum(found.token_scores), found.score, places=4)
+        self.assertEqual(len(found.alignment.split()), len(found.text.split()))
+        self.assertTrue(self.model.search(["a b"], max_output_length=1)[0][0].truncated)
+        with self.assertRaisesRegex(ValueError, "one for each"):
+            self.model.translate(["a", "b"], target_prefixes=["C"])
+
     def test_samples_repeat_only_with_a_seed(self):
         def draw(**seed):
             return self.model.translate(SOURCES * 4, temperature=3, **seed)

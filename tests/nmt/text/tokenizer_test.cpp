@@ -4,6 +4,7 @@
 
 #include "nmt/text/vocabulary.h"
 #include "src/base/units.h"
+#include "tests/support/data.h"
 #include "tests/support/text.h"
 
 namespace nmt {
@@ -15,13 +16,6 @@ using testing::Gt;
 
 constexpr Side kSource = Side::kSource;
 constexpr Side kTarget = Side::kTarget;
-const TokenizerSettings kWords{.kind = TokenizerKind::kWhitespace};
-
-TrainingText text_of(const std::vector<TextPair>& pairs, uint64_t bytes = 0) {
-  return {.bytes = bytes, .for_each = [pairs](const PairVisitor& visit) {
-            for (const TextPair& pair : pairs) visit(pair.source, pair.target);
-          }};
-}
 
 const TrainingText kText = text_of({{"the dog runs", "der Hund läuft"},
                                     {"the cat runs", "die Katze läuft"},
@@ -127,7 +121,7 @@ TEST(Pieces, LittleMemoryGivesASmallerSample) {
   std::vector<TextPair> pairs(1'000, {"the dog", "der Hund"});
   pairs.push_back({"猫", "Ж"});
   const auto learn = [&](int64_t memory) {
-    return learn_pieces(text_of(pairs, 20'000'000), Normalization::kNfc, 100, {}, memory);
+    return learn_pieces({text_of(pairs, 20'000'000), {}}, 100, {}, memory);
   };
   EXPECT_THAT(log_of([&] { learn(kGiB); }), testing::Not(mentions("memory")));
   EXPECT_THAT(log_of([&] { EXPECT_THAT(learn(100 * kMiB)->encode("猫Ж"), Each(Gt(kEndId))); }),
@@ -147,9 +141,11 @@ TEST(Pieces, NoSentenceIsSkipped) {
   const std::string grows = repeat("\ufdfa", 1'000);  // elevenfold, by NFKC
   for (const std::string& text : Lines{"a\u2585Ж b", grows + " Ж"}) {
     for (const Lines& reserved : {Lines{}, Lines{"\u2585"}, Lines{"<\u2585>"}}) {
-      const Tokenizer tokenizer = Tokenizer::create(
-          {.settings = {.normalization = Normalization::kNfkc}, .reserved_tokens = reserved},
-          text_of({{"a b", "b a"}, {"a", text}}));
+      const Tokenizer tokenizer =
+          Tokenizer::create({.settings = {{.normalization = Normalization::kNfkc},
+                                          {.normalization = Normalization::kNfkc}},
+                             .reserved_tokens = reserved},
+                            text_of({{"a b", "b a"}, {"a", text}}));
       EXPECT_TRUE(tokenizer.decode(tokenizer.encode(kTarget, text)) ==
                   normalize(text, Normalization::kNfkc));
     }
@@ -300,9 +296,8 @@ TEST(WordsProperty, AnyVocabularyThatLoadsSurvivesSaving) {
 }
 
 TEST(Tokenizer, UndoesBpeOnOutput) {
-  const Tokenizer tokenizer =
-      Tokenizer::create({.settings = {.kind = TokenizerKind::kWhitespace, .bpe_marker = "@@ "}},
-                        text_of({{"x", "un@@ do a@@b"}}));
+  const Tokenizer tokenizer = Tokenizer::create({.settings = {kWords.source, kWords.target, "@@ "}},
+                                                text_of({{"x", "un@@ do a@@b"}}));
   EXPECT_EQ(tokenizer.decode(tokenizer.encode(kTarget, "un@@ un@@ do a@@b un@@")),
             "unundo a@@b un");
 }

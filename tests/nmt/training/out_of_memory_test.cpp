@@ -26,14 +26,13 @@ TEST(TrainingLoop, SavesBeforeItFailsForLackOfMemoryAndThenContinuesExactly) {
   config.threads = 1;
   {
     RunFolder run_folder(*config.output_dir);
-    TrainingData data = prepare_data(data_options(config), std::nullopt);
-    const int words = data.tokenizer.size(Side::kSource);
-    const ModelInfo model{model_config(config, words, words), data.tokenizer};
     StartingPoint start(config);
-    start.adapt_to(data);
+    TrainingData data = start.load_data(/*dry_run=*/false);
+    const int words = data.tokenizer.size(Side::kSource);
+    const ModelInfo model{model_config(start.config(), words, words), data.tokenizer};
     const RunState state = start.state(data);
     nmt::Run run{start.config(), std::move(data), model, state};
-    Batcher batcher(run.data.corpus, batch_size(config), *config.seed);
+    Batcher batcher(run.data.corpus, batch_size(run.config), *config.seed);
 
     // A plan with no room for the validation.
     Workload workload = training_workload(run, batcher);

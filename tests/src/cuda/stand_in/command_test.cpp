@@ -55,6 +55,21 @@ TEST_F(GpuCommands, ReplicasUseNcclAndTheirModelTranslatesOnOtherDevices) {
   EXPECT_EQ(folder.read("cuda:5-6"), folder.read("cpu:0"));
 }
 
+TEST_F(GpuCommands, PrefixesAndGlossariesGiveWhatTheyDoOnTheCpu) {
+  ASSERT_EQ(train({"--devices", "cuda:1"}), 0) << log;
+  for (const std::string devices : {"cuda:1-2", "cpu:0"}) {
+    ASSERT_EQ(
+        run({"translate", "--model", model, "--input", folder.write("input", "a b 👍\nc d\n"),
+             "--output", folder / devices, "--target-prefixes", folder.write("prefixes", "e d\n\n"),
+             "--glossary", folder.write("terms", "d\tterm\n"), "--split-sentences", "true",
+             "--devices", devices, "--precision", "fp32"}),
+        0)
+        << log;
+  }
+  EXPECT_THAT(folder.read("cpu:0"), testing::MatchesRegex("e d.*👍\n.*term.*"));
+  EXPECT_EQ(folder.read("cuda:1-2"), folder.read("cpu:0"));
+}
+
 TEST_F(GpuCommands, WithoutNcclReplicasUseCopiesAndSaySo) {
   stand_in::reset({.gpus = 2, .missing_library = "NCCL"});
   EXPECT_EQ(train({"--replicas", "2"}), 0) << log;

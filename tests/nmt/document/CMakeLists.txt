@@ -1,0 +1,1 @@
+nmt_add_tests(document_tests nmt_text)
