@@ -191,6 +191,8 @@ struct Score final : Decode {
   int run() override {
     check_output(*output, options);
     Translator translator(config);
+    if (columns && columns->target.empty() && command_line.contains("tsv-columns"))
+      throw InputError("score needs the source's and the target's column, as in --tsv-columns 1,2");
     const Sentences sources = open_sentences(*source, Content::kSource).read_all();
     const Sentences targets = open_sentences(*target, Content::kReference).read_all();
     check_same_order(sources, targets);

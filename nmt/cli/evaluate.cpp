@@ -17,6 +17,19 @@ namespace {
 
 double bleu_score(const Statistics& statistics) { return bleu_of(statistics).score; }
 
+void compare_normalization(const Sentences& hypotheses, const Sentences& references) {
+  for (size_t i = 0; i < hypotheses.lines.size(); ++i) {
+    const auto are_equal = [&](Normalization form) {
+      return normalize(hypotheses.lines[i], form) == normalize(references.lines[i], form);
+    };
+    if (are_equal(Normalization::kNone) || !are_equal(Normalization::kNfc)) continue;
+    return warn(
+        "line {} of {} differs from its reference only in how accents are encoded, which counts as "
+        "an error; save both in NFC",
+        i + 1, hypotheses.name);
+  }
+}
+
 struct Evaluate final : Command {
   Option<Path> hypotheses_file, baseline_file;
   Option<std::vector<Path>> reference_files;
@@ -83,6 +96,7 @@ struct Evaluate final : Command {
       check_same_order(references.front(), reference);
     }
     compare_tokenizing(hypotheses.name, hypotheses.lines, references[0].name, references[0].lines);
+    compare_normalization(hypotheses, references[0]);
     std::vector<Statistics> sentences;
     std::vector<std::string> own(references.size());
     for (size_t i = 0; i < hypotheses.lines.size(); ++i) {

@@ -9,6 +9,7 @@
 #include "nmt/config/values.h"
 #include "nmt/data/mixture.h"
 #include "placement/plan_file.h"
+#include "src/base/log.h"
 
 namespace nmt {
 namespace {
@@ -25,12 +26,13 @@ constexpr Size kSentenceSizes[] = {
     {1e6, 128, 1, 2, 32}, {3e7, 256, 1, 2, 64}, {5e8, 512, 2, 2, 128}, {INFINITY, 1024, 4, 4, 256}};
 
 constexpr uint64_t kLeastPairsToSpare = 500;
+constexpr size_t kLeastGroupsToSpare = 100;
 constexpr size_t kLeastPairsToRank = 100;  // Fewer outputs give scores that are mostly luck.
 constexpr double kValidations = 10;        // in a run of short epochs
 constexpr int64_t kMostStepsBetweenValidations = 5000;
 
 double rounded(double value, int digits) {
-  return std::stod(fmt::format("{:.{}g}", value, digits));
+  return value_of<double>({fmt::format("{:.{}g}", value, digits)});
 }
 
 // A conversation's turns are on both sides, and count once.
@@ -59,12 +61,26 @@ void DataDefaults::choose(const char* name, Option<T>& option, std::type_identit
 }
 
 void DataDefaults::choose_reading() {
-  if (data_options(config_).valid.empty() && corpus_.pairs >= kLeastPairsToSpare) {
+  if (data_options(config_).valid.empty() && corpus_.pairs >= kLeastPairsToSpare &&
+      corpus_.groups >= kLeastGroupsToSpare) {
     choose("valid-size", config_.valid_size,
            static_cast<int>(std::min<uint64_t>(corpus_.pairs / 20, 2000)),
            "there are no validation files; 0 trains on every pair");
   }
-  if (fine_tuning_) return;
+  if (fine_tuning_) {
+    const TokenizerSettings settings = tokenizer_settings(config_);
+    for (const Side side : kSides) {
+      const TextUnit unit = (side == Side::kSource ? corpus_.source : corpus_.target).unit;
+      if (!corpus_.is_of_words() || unit != TextUnit::kWords ||
+          settings[side].kind != TokenizerKind::kWhitespace)
+        continue;
+      warn(
+          "each {} is a word or two, and the model of --init-from takes words whole, so it cannot "
+          "spell new ones; to use characters, leave --init-from out",
+          side_name(side));
+    }
+    return;
+  }
   choose_tokenizers();
   choose_normalizations();
   const TokenizerSettings settings = tokenizer_settings(config_);
@@ -234,7 +250,7 @@ void DataDefaults::choose_validation(size_t validation_pairs, double steps, doub
   } else if (corpus_.translates) {
     metric(BestMetric::kBleu, "the targets are translations");
   } else {
-    metric(BestMetric::kPerplexity, "a source has many good targets");
+    metric(BestMetric::kPerplexity, "the targets do not look like translations");
   }
 
   const bool takes_time = validation_pairs >= kLeastPairsToRank;

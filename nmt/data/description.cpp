@@ -18,12 +18,14 @@ constexpr uint64_t kRareCharacter =
 TextUnit unit_of(const CorpusSample& sample, Side side, bool has_tags) {
   std::set<std::string> different;
   double words = 0;
+  double numbers = 0;
   double characters = 0;
   double sentences = 0;
   for (const SampledPair& pair : sample.pairs) {
     const std::string line = normalize(pair[side], Normalization::kNfc);
     for (const std::string_view word : has_tags ? untagged_words(line) : split_words(line)) {
       ++words;
+      numbers += word.find_first_of("0123456789") != word.npos ? 1 : 0;
       characters += std::ssize(characters_of(word));
       if (different.size() <= kMostSymbols) different.emplace(word);
     }
@@ -34,8 +36,12 @@ TextUnit unit_of(const CorpusSample& sample, Side side, bool has_tags) {
       (words >= 3 * std::ssize(different) || characters <= 1.5 * words)) {
     return TextUnit::kSymbols;
   }
-  const bool short_entries =
-      words <= 2.5 * lines && characters <= 20 * lines && 2 * sentences < lines;
+  // Dates and sums have more parts, and few of them are words. A sequence has a tiny alphabet.
+  const double most_words = 3 * numbers > words ? 5 : 2.5;
+  const bool is_sequence = words == lines && sample.characters[static_cast<int>(side)].size() <= 30;
+  const bool short_entries = words <= most_words * lines &&
+                             (characters <= 8 * most_words * lines || is_sequence) &&
+                             2 * sentences < lines;
   return short_entries ? TextUnit::kWords : TextUnit::kSentences;
 }
 
@@ -87,7 +93,8 @@ std::set<std::string> abbreviations_of(const CorpusSample& sample) {
   }
   std::set<std::string> found;
   for (const auto& [word, count] : counts) {
-    if (count[0] >= 2 && count[0] > count[1] + (word == abbreviation_key("1") ? 0 : count[2]) &&
+    if (!word.empty() && count[0] >= 2 &&
+        count[0] > count[1] + (word == abbreviation_key("1") ? 0 : count[2]) &&
         found.size() < kMostAbbreviations) {
       found.insert(word);
     }
@@ -139,6 +146,7 @@ CorpusDescription describe(const CorpusSample& sample) {
   auto both = sample.characters[0];
   both.insert(sample.characters[1].begin(), sample.characters[1].end());
   return {.pairs = sample.size,
+          .groups = sample.groups,
           .source = describe(sample, Side::kSource),
           .target = describe(sample, Side::kTarget),
           .alphabet = static_cast<int>(both.size()),

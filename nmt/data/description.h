@@ -23,6 +23,7 @@ struct SideDescription {
 
 struct CorpusDescription {
   uint64_t pairs = 0;
+  size_t groups = 0;  // as CorpusSample has them
   SideDescription source, target;
   int alphabet = 0;  // of both sides
   bool dialogues = false;

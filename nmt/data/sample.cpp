@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <unordered_set>
 
 namespace nmt {
 namespace {
 
 constexpr size_t kMostPairs = 8192;  // of all the files, unless there are very many
+constexpr size_t kMostGroups = 1000;
 constexpr uint64_t kRunPairs = 32;
 constexpr size_t kMostBytes = 1000;  // of a side
 
@@ -18,12 +20,16 @@ CorpusSample sample_corpus(ParallelText& text) {
   CorpusSample sample{.size = text.survey().pairs, .dialogues = text.context_turns() > 0};
   const size_t most = std::max<size_t>(kMostPairs / text.file_count(), 2 * kRunPairs);
   std::array<std::vector<uint64_t>, 2> counts;  // by character
+  std::unordered_set<size_t> groups;
   FileSample file;
   uint64_t stride = 1;  // in runs
   const auto is_skipped = [&](uint64_t number) { return number / kRunPairs % stride != 0; };
 
   const auto add_pair = [&](std::string_view source, std::string_view target) {
     const std::array sides = {last_turn(source), target};
+    if (groups.size() < kMostGroups)
+      groups.insert(sample.dialogues ? text.conversation_hash()
+                                     : std::hash<std::string_view>()(source));
     SampledPair pair{.number = file.size++};
     for (size_t side = 0; side < sides.size(); ++side) {
       const std::string normal = normalize(sides[side], Normalization::kNfc);
@@ -60,6 +66,7 @@ CorpusSample sample_corpus(ParallelText& text) {
       if (counts[side][character] > 0) sample.characters[side][character] = counts[side][character];
     }
   }
+  sample.groups = groups.size();
   return sample;
 }
 

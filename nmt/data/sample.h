@@ -32,6 +32,7 @@ struct CorpusSample {
   std::vector<FileSample> files;
   std::vector<SampledPair> pairs;  // of them all, in proportion to their sizes
   uint64_t size = 0;
+  size_t groups = 0;  // different sources or conversations, counted up to a thousand
   bool dialogues = false;
   std::array<std::map<char32_t, uint64_t>, 2>
       characters;  // Counts of the whole text in NFC, by side.

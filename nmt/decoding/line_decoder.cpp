@@ -149,7 +149,7 @@ LineDecoder::Line LineDecoder::prepare(const LineRequest& request, size_t index,
 void LineDecoder::give_prefix(Line& line, std::string_view written) const {
   std::string prefix = normalize(written, Normalization::kNone);
   if (prefix.empty()) return;
-  std::vector<size_t> starts = sentence_starts(prefix, {});
+  std::vector<size_t> starts = sentence_starts(prefix, {.abbreviations = {abbreviation_key("1")}});
   starts.resize(std::min(starts.size(), line.size()));
   starts.push_back(prefix.size());
   for (size_t i = 0; i + 1 < starts.size(); ++i) {
@@ -217,7 +217,10 @@ SegmentOutput LineDecoder::output_of(const Source& source, const Hypothesis& hyp
                                      Tokens tokens, bool with_spans,
                                      const DecodeConfig& config) const {
   if (!tokens.empty()) tokens.pop_back();  // </s>
-  SegmentOutput output{.text = tokenizer_.join(tokens), .prefix = source.prefix.size()};
+  SegmentOutput output{
+      .text = tokenizer_.join(tokens),
+      .prefix = source.prefix.size(),
+      .is_given = !source.prefix_ids.empty() && source.prefix_ids.back() == kEndId};
   if (!source.prefix.empty()) {  // The tokenizer may not be able to spell it.
     const Tokens given(tokens.begin(), tokens.begin() + std::min(std::ssize(source.prefix_ids),
                                                                  std::ssize(tokens)));

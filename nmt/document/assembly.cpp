@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <boost/algorithm/string/replace.hpp>
 
 #include "nmt/io/unicode.h"
 
@@ -28,6 +27,7 @@ class Draft {
   Draft(const Segment& segment, const SegmentOutput& output);
 
   void place(const Carried& carried) {
+    if (is_in_prefix(carried)) return;
     if (carried.place.begin == carried.place.end || !replace(carried))
       pieces[std::max(gap_at(carried.place), first_free_)].inserted.push_back(&carried);
   }
@@ -39,6 +39,7 @@ class Draft {
   [[nodiscard]] bool is_word(size_t piece) const { return has_letter_or_digit(pieces[piece].text); }
   [[nodiscard]] TextSpan word_span(size_t word) const;
   void align(size_t piece);
+  [[nodiscard]] bool is_in_prefix(const Carried& carried) const;
   bool claim_existing(const Carried& term);
   bool replace(const Carried& term);
   [[nodiscard]] size_t gap_at(TextSpan place) const;
@@ -62,10 +63,8 @@ Draft::Draft(const Segment& segment, const SegmentOutput& output)
     end = span.end;
     first_free_ += piece.is_fixed ? 1 : 0;
     const size_t given = piece.is_fixed ? std::min(output.prefix, span.end) - span.begin : 0;
-    if (segment.casing ==
-        Casing::kUpper)  // with the capital sharp s, since SS would lose the spelling
-      piece.text = piece.text.substr(0, given) + upper_case(boost::replace_all_copy(
-                                                     piece.text.substr(given), "\u00df", "\u1e9e"));
+    if (segment.casing == Casing::kUpper)
+      piece.text = piece.text.substr(0, given) + in_capitals(piece.text.substr(given));
     piece.attention.resize(output.source_tokens.size());
     const auto tokens =
         std::ranges::count_if(output.tokens, [&](TextSpan token) { return token.overlaps(span); });
@@ -104,6 +103,19 @@ void Draft::align(size_t piece) {
     best = rank;
     pieces[piece].first_source = pieces[piece].last_source = segment_.words[word].index;
   }
+}
+
+// What the user has written there stands, even against the glossary.
+bool Draft::is_in_prefix(const Carried& carried) const {
+  if (output_.prefix == 0) return false;
+  if (output_.is_given ||
+      std::string_view(output_.text).substr(0, output_.prefix).find(carried.text) !=
+          std::string::npos)
+    return true;
+  size_t best = 0;
+  for (size_t i = 0; i < pieces.size(); ++i)
+    best = is_word(i) && attention(i, carried.place) > attention(best, carried.place) ? i : best;
+  return carried.place.begin < carried.place.end && best < first_free_;
 }
 
 // The model may have used the term by itself.

@@ -15,6 +15,7 @@ struct SegmentOutput {
   std::vector<TextSpan> source_tokens;            // in the segment's text
   std::vector<TextSpan> tokens;                   // in `text`
   std::span<const std::vector<float>> attention;  // [tokens, source tokens], or larger
+  bool is_given = false;                          // The prefix is all of it.
 };
 
 class OutputLine {

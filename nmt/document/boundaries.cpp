@@ -6,6 +6,7 @@
 #include <unicode/uscript.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
 #include <memory>
 
 #include "nmt/document/casing.h"
@@ -77,21 +78,30 @@ bool is_abbreviation(std::string_view word, const std::set<std::string>& known) 
          std::ranges::all_of(lower_case(word), is_consonant);
 }
 
-// As in captions. A few plain words must come before the opener, and a small letter after it.
-void add_openers(std::string_view text, const std::set<std::string>& openers,
-                 std::vector<size_t>& starts) {
-  constexpr int kLeastWords = 4;
+// The length of "runs." in "runs.The", whose space is missing; otherwise 0.
+size_t run_on_length(std::string_view word) {
+  const size_t stop = word.find_first_not_of("abcdefghijklmnopqrstuvwxyz");
+  if (stop < 3 || stop >= word.size() - 1 || word[stop] != '.') return 0;
+  const std::string_view next = word.substr(stop + 1);
+  return casing_of(next) == Casing::kFirst && next.find_first_of("./(_") == next.npos ? stop + 1
+                                                                                      : 0;
+}
+
+// Where a stop or its space is missing. Some words must come before, and one in lower case after.
+void add_unmarked_starts(std::string_view text, const std::set<std::string>& openers,
+                         std::vector<size_t>& starts) {
+  constexpr int kLeastWords = 2;
   const std::vector<std::string_view> words = split_words(text);
-  const std::vector<size_t> stops = starts;
+  const std::vector<size_t> marked = starts;
   int run = 0;  // words since the sentence's start
   for (size_t i = 0; i + 1 < words.size(); ++i, ++run) {
     const size_t place = words[i].data() - text.data();
-    if (std::ranges::binary_search(stops, place)) run = 0;
-    if (run < kLeastWords || !u_isalpha(static_cast<UChar32>(characters_of(words[i - 1]).back())) ||
-        !starts_in_lower_case(words[i + 1]) || !openers.contains(std::string(words[i]))) {
-      continue;
-    }
-    starts.push_back(place);
+    if (std::ranges::binary_search(marked, place)) run = 0;
+    if (run < kLeastWords || !starts_in_lower_case(words[i + 1])) continue;
+    const bool opens = run > kLeastWords && openers.contains(std::string(words[i])) &&
+                       !u_ispunct(static_cast<UChar32>(characters_of(words[i - 1]).back()));
+    if (!opens && run_on_length(words[i]) == 0) continue;
+    starts.push_back(place + run_on_length(words[i]));
     run = 0;
   }
   std::ranges::sort(starts);
@@ -145,12 +155,13 @@ std::vector<size_t> sentence_starts(std::string_view text, const SentenceHints& 
     std::fill(shown.begin() + static_cast<ptrdiff_t>(stop + 2), shown.end() - std::ssize(rest),
               'X');
   }
+  boost::replace_all(shown, "\u2026", "...");  // of the same length
   for (const Literal& literal : find_literals(text))
     shown.replace(literal.begin, literal.end - literal.begin, literal.end - literal.begin, 'X');
 
   std::vector<size_t> starts = {0};
   for (const size_t place : boundaries<icu::BreakIterator::createSentenceInstance>(shown)) {
-    if (place == text.size() || (text[place - 1] != ' ' && is_ascii(text.substr(place - 1, 1))))
+    if (place == text.size() || (text[place - 1] != ' ' && is_ascii(text.substr(place - 1, 2))))
       continue;
     const size_t reach = std::min(place, kLongestAbbreviation + 3);
     const std::string_view before = trim(text.substr(place - reach, reach));
@@ -162,7 +173,7 @@ std::vector<size_t> sentence_starts(std::string_view text, const SentenceHints& 
       continue;
     starts.push_back(place);
   }
-  if (!hints.openers.empty()) add_openers(text, hints.openers, starts);
+  add_unmarked_starts(text, hints.openers, starts);
   return starts;
 }
 

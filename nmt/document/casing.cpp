@@ -4,6 +4,8 @@
 #include <unicode/uchar.h>
 #include <unicode/unistr.h>
 
+#include <boost/algorithm/string/replace.hpp>
+
 #include "nmt/io/unicode.h"
 
 namespace nmt {
@@ -50,6 +52,10 @@ std::string upper_case(std::string_view text) {
   std::string upper;
   const icu::StringPiece bytes(text.data(), static_cast<int32_t>(text.size()));
   return icu::UnicodeString::fromUTF8(bytes).toUpper(icu::Locale::getRoot()).toUTF8String(upper);
+}
+
+std::string in_capitals(std::string_view text) {
+  return upper_case(boost::replace_all_copy(std::string(text), "\u00df", "\u1e9e"));
 }
 
 std::string capitalized(std::string_view text) {

@@ -16,6 +16,7 @@ enum class Casing : uint8_t {
 
 Casing casing_of(std::string_view text);
 std::string upper_case(std::string_view text);
+std::string in_capitals(std::string_view text);  // The same, but with the capital sharp s, not SS.
 std::string capitalized(std::string_view text);  // Only the first letter changes.
 
 bool has_capital(std::string_view text);

@@ -23,22 +23,25 @@ std::string plain(std::string_view text) {
 Glossary::Glossary(const Path& file) {
   LineReader reader(file);
   const TableText text = table_in_memory(reader);
-  Table(text, {}).read(text, [&](std::string_view source, std::string_view target) {
-    if (is_blank(source) && is_blank(target)) return;
-    const Entry entry{plain(normalize(source, Normalization::kNone)),
-                      normalize(target, Normalization::kNone)};
-    if (entry.term.empty() || entry.translation.empty() || entry.term.size() > kMaxTermBytes) {
-      throw InputError(
-          "{}: the row of \"{:.40}\" needs a term of up to {} bytes, and its translation",
-          text.name, entry.term.empty() ? entry.translation : entry.term, kMaxTermBytes);
-    }
-    for (auto [other, end] = entries_.equal_range(upper_case(entry.term)); other != end; ++other) {
-      if (other->second.term != entry.term) continue;
-      if (other->second.translation == entry.translation) return;
-      throw InputError("{} has two translations of \"{:.40}\"; remove one", text.name, entry.term);
-    }
-    entries_.emplace(upper_case(entry.term), entry);
-  });
+  Table(text, {.has_options = false})
+      .read(text, [&](std::string_view source, std::string_view target) {
+        if (is_blank(source) && is_blank(target)) return;
+        const Entry entry{plain(normalize(source, Normalization::kNone)),
+                          normalize(target, Normalization::kNone)};
+        if (entry.term.empty() || entry.translation.empty() || entry.term.size() > kMaxTermBytes) {
+          throw InputError(
+              "{}: the row of \"{:.40}\" needs a term of up to {} bytes, and its translation",
+              text.name, entry.term.empty() ? entry.translation : entry.term, kMaxTermBytes);
+        }
+        for (auto [other, end] = entries_.equal_range(upper_case(entry.term)); other != end;
+             ++other) {
+          if (other->second.term != entry.term) continue;
+          if (other->second.translation == entry.translation) return;
+          throw InputError("{} has two translations of \"{:.40}\"; remove one", text.name,
+                           entry.term);
+        }
+        entries_.emplace(upper_case(entry.term), entry);
+      });
 }
 
 const std::string* Glossary::find(std::string_view text) const {

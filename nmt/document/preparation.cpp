@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "nmt/document/division.h"
+#include "nmt/text/characters.h"
+
 namespace nmt {
 
 // A word, a mark or a literal.
@@ -17,7 +20,8 @@ struct Preparer::Unit {
 
 namespace {
 
-constexpr size_t kMostBytesInToken = 64;
+constexpr size_t kLongestTag = 32;  // bytes
+constexpr size_t kMostUnitsInTerm = 32;
 
 bool is_stop(std::string_view mark) {
   return mark.size() == 1 && mark.find_first_of(".,!?;:") == 0;
@@ -34,9 +38,10 @@ void mark_terms(std::span<Unit> units, const Glossary& glossary) {
   for (size_t first = 0; first < units.size();) {
     size_t count = 1;
     const std::string* translation = nullptr;
-    for (size_t n = 1; first + n <= units.size(); ++n) {
+    for (size_t n = 1; n <= kMostUnitsInTerm && first + n <= units.size(); ++n) {
       const std::string_view text = written_text(units.subspan(first, n));
       if (!glossary.may_continue(text)) break;
+      if (is_blank(units[first + n - 1].written)) continue;
       if (const std::string* found = glossary.find(text)) {
         translation = found;
         count = n;
@@ -56,6 +61,16 @@ void carry_neighbours(std::span<Unit> units) {
   const auto clings = [&](const Unit& unit) {
     return is_mark(unit) && !is_stop(unit.written) && !ends_as_sentence(unit.written);
   };
+  // An amount and its sign are one.
+  for (size_t i = 1; i < units.size(); ++i) {
+    const auto is_number = [](const Unit& unit) {
+      return has_letter_or_digit(unit.written) && !has_letter(unit.written);
+    };
+    Unit& before = units[i - 1];
+    if (!units[i].space_before &&
+        ((before.carried && is_number(units[i])) || (units[i].carried && is_number(before))))
+      before.carried = units[i].carried = true;
+  }
   for (size_t i = 1; i < units.size(); ++i) {
     const bool between = i + 1 < units.size() && units[i + 1].carried && is_mark(units[i]);
     const bool closes =
@@ -65,57 +80,38 @@ void carry_neighbours(std::span<Unit> units) {
         units[i - 1].carried &&
         (between || (closes && units[i].written != "\"" && units[i].written != ")"));
   }
-  // A pair of them round a carried word would be left empty.
-  for (size_t first = 1; first < units.size(); ++first) {
-    if (!units[first].carried) continue;
-    size_t end = first;
-    while (end < units.size() && units[end].carried) ++end;
-    if (end < units.size() && clings(units[first - 1]) && clings(units[end]) &&
-        !units[first].space_before && !units[end].space_before)
-      units[first - 1].carried = units[end].carried = true;
-    first = end;
+  // Brackets and quotes stay in pairs.
+  for (size_t first = 0, end = 0; first < units.size(); first = end + 1) {
+    for (end = first; end < units.size() && units[end].carried;) ++end;
+    if (end == first) continue;
+    const std::string_view text = written_text(units.subspan(first, end - first));
+    const auto open = std::ranges::count(text, '(') - std::ranges::count(text, ')');
+    const bool before = first > 0 && clings(units[first - 1]) && !units[first].space_before;
+    const bool after = end < units.size() && clings(units[end]) && !units[end].space_before;
+    if (before && (after || open < 0)) units[first - 1].carried = true;
+    if (after && (before || open > 0)) units[end].carried = true;
   }
 }
 
-// Near the middle: after a clause, or else a word, or else a character. 0 if there is only one.
-size_t place_to_divide(std::string_view text) {
-  const size_t middle = text.size() / 2;
-  const size_t reach = text.size() / 4;
-  const std::string_view near = text.substr(middle - reach, 2 * reach);
-  for (const std::string_view mark : {". ", "; ", "\u3002", ", ", "\uff0c", "\u3001", " "}) {
-    const size_t before = near.rfind(mark, reach);
-    const size_t place = before != near.npos ? before : near.find(mark, reach);
-    if (place != near.npos) return middle - reach + place + mark.size();
-  }
-  if (const size_t space = text.rfind(' '); space != text.npos && text.size() < kMostBytesInToken)
-    return space + 1;
-  size_t place = middle;
-  while (place > 0 && (text[place] & 0xc0) == 0x80) --place;
-  return place;
+// As in "1)", "b)" and "-", before an item of a list.
+template <class Unit>
+void carry_list_marker(std::span<Unit> sentence) {
+  const auto end = std::find_if(sentence.begin() + 1, sentence.end(),
+                                [](const Unit& unit) { return unit.space_before; });
+  if (end == sentence.end()) return;
+  const std::span<Unit> first(sentence.begin(), end);
+  const std::string_view word = written_text(first);
+  if (word.find_first_not_of("-*#>") != word.npos && !(word.ends_with(')') && word.size() <= 4))
+    return;
+  for (Unit& unit : first) unit.carried = true;
 }
 
-// Removes the text from `place` on, with all that belongs to it.
-Segment cut_off(Segment& segment, size_t place) {
-  Segment rest{.tag = segment.tag,
-               .text = segment.text.substr(place),
-               .casing = segment.casing == Casing::kUpper ? Casing::kUpper : Casing::kOther,
-               .space_before =
-                   segment.text[place - 1] == ' ' || !is_ascii(segment.text.substr(place - 1, 1))};
-  segment.text = trim(std::string_view(segment.text).substr(0, place));
-  const auto word = std::ranges::upper_bound(segment.words, place, {}, &Segment::Word::begin);
-  rest.words = {{0, word[-1].index}};
-  for (auto next = word; next != segment.words.end(); ++next)
-    rest.words.push_back({next->begin - place, next->index});
-  segment.words.erase(word[-1].begin == place ? word - 1 : word, segment.words.end());
-  const auto carried = std::ranges::find_if(
-      segment.carried, [&](const Carried& one) { return one.place.begin >= place; });
-  rest.carried.assign(std::move_iterator(carried), std::move_iterator(segment.carried.end()));
-  segment.carried.erase(carried, segment.carried.end());
-  for (Carried& one : rest.carried) one.place = {one.place.begin - place, one.place.end - place};
-  for (Carried& one : segment.carried)
-    one.place = {std::min(one.place.begin, segment.text.size()),
-                 std::min(one.place.end, segment.text.size())};
-  return rest;
+bool has_tags(const Tokenizer& tokenizer) {
+  if (tokenizer.settings().source.kind != TokenizerKind::kChar) return false;
+  for (int32_t id = 0; id < tokenizer.size(Side::kSource); ++id) {
+    if (is_tag(tokenizer.token(Side::kSource, id))) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -125,19 +121,22 @@ Preparer::Preparer(const Tokenizer& tokenizer, SourceProfile profile)
       profile_(std::move(profile)),
       speller_(tokenizer, profile_),
       is_split_(!tokenizer.marker(Side::kSource).empty()),
-      is_tokenized_(profile_.kind != SourceKind::kWords && !is_split_ && speller_.is_tokenized()) {}
+      is_tokenized_(profile_.kind != SourceKind::kWords && !is_split_ && speller_.is_tokenized()),
+      keeps_case_(profile_.has_capitals || is_split_ || has_tags(tokenizer)) {}
 
 // As multilingual models are told the target's language.
-bool Preparer::is_tag(std::string_view word) const {
+bool Preparer::is_language_tag(std::string_view word) const {
   const auto is_between = [&](const char* open, const char* close) {
     return word.starts_with(open) && word.ends_with(close);
   };
-  return word.size() > 3 && word.size() < kMostBytesInToken &&
+  return word.size() > 3 && word.size() <= kLongestTag &&
          (is_between("<", ">") || is_between("__", "__") || is_between(">>", "<<")) &&
-         (speller_.is_token(word) || speller_.respelled(word) == word);
+         (speller_.is_token(word) ||
+          (speller_.respelled(word) == word && (word[0] != '<' || word[1] == '2')));
 }
 
-std::vector<Preparer::Unit> Preparer::units_of(std::string_view line, bool carries) const {
+std::vector<Preparer::Unit> Preparer::units_of(std::string_view line,
+                                               std::span<const size_t> starts, bool carries) const {
   std::vector<Literal> literals;
   if (carries && profile_.kind != SourceKind::kWords && !is_split_) literals = find_literals(line);
   std::erase_if(literals, [&](const Literal& literal) {
@@ -148,15 +147,20 @@ std::vector<Preparer::Unit> Preparer::units_of(std::string_view line, bool carri
   int word = 0;
   size_t end = 0;
   size_t end_of_tag = 0;
-  bool after_space = false;  // of any width
-  for (const TextSpan span : words_and_marks(line)) {
+  bool after_space = false;     // of any width
+  std::vector<TextSpan> spans;  // None reaches into the next sentence.
+  for (size_t i = 0; i + 1 < starts.size(); ++i) {
+    for (const TextSpan span : words_and_marks(TextSpan{starts[i], starts[i + 1]}.in(line)))
+      spans.push_back({starts[i] + span.begin, starts[i] + span.end});
+  }
+  for (const TextSpan span : spans) {
     while (literal != literals.end() && literal->end <= span.begin) ++literal;
     const bool is_literal = literal != literals.end() && literal->overlaps(span);
     const bool space_before = span.begin > end;
     if (space_before || units.empty()) {
       const std::string_view whole =
           line.substr(span.begin, line.find(' ', span.begin) - span.begin);
-      if (is_tag(whole)) end_of_tag = span.begin + whole.size();
+      if (is_language_tag(whole)) end_of_tag = span.begin + whole.size();
     }
     end = span.end;
     const bool blank = is_blank(span.in(line));
@@ -180,15 +184,16 @@ Casing Preparer::recase(std::span<Unit> sentence) const {
   std::string text;
   for (Unit& unit : sentence) {
     unit.read = unit.written;
-    if (!unit.carried && !is_tag(unit.written) && speller_.respelled(lower_case(unit.written)))
+    if (!unit.carried && !is_language_tag(unit.written) &&
+        speller_.respelled(lower_case(unit.written)))
       (text += unit.space_before ? " " : "") += unit.written;
   }
   const Casing casing = casing_of(text);
-  if (profile_.has_capitals || is_split_) return Casing::kOther;
+  if (keeps_case_) return Casing::kOther;
   bool starts_sentence = profile_.kind != SourceKind::kWords;
   for (Unit& unit : sentence) {
     if (ends_as_sentence(unit.written)) starts_sentence = profile_.kind != SourceKind::kWords;
-    if (unit.carried || !has_letter(unit.written) || is_tag(unit.written)) continue;
+    if (unit.carried || !has_letter(unit.written) || is_language_tag(unit.written)) continue;
     // A common word may be in capitals for emphasis.
     const bool stressed = profile_.kind != SourceKind::kWords && unit.written.size() > 2 &&
                           casing_of(unit.written) == Casing::kUpper &&
@@ -207,7 +212,7 @@ Casing Preparer::recase(std::span<Unit> sentence) const {
 
 void Preparer::spell(std::span<Unit> sentence, bool carries) const {
   for (Unit& unit : sentence) {
-    if (unit.carried || is_tag(unit.written)) continue;
+    if (unit.carried || is_language_tag(unit.written)) continue;
     if (std::optional<std::string> known = speller_.respelled(unit.read)) {
       unit.read = std::move(*known);
     } else if (carries && (profile_.kind != SourceKind::kWords || has_emoji(unit.written))) {
@@ -217,11 +222,14 @@ void Preparer::spell(std::span<Unit> sentence, bool carries) const {
     }
   }
   if (!carries) return;
+  const bool of_words = profile_.kind == SourceKind::kWords;
+  if (!of_words && !is_split_) carry_list_marker(sentence);
   carry_neighbours(sentence);
-  // A model makes things up when it is given only marks, and a term alone needs no model.
+  // A model makes things up when it is given only marks or numbers, and a term alone needs no
+  // model.
   const auto needs_model = [&](const Unit& unit) {
     return !unit.carried && !unit.translation &&
-           (profile_.kind == SourceKind::kWords || has_letter_or_digit(unit.read));
+           (of_words || (profile_.copies_numbers ? has_letter : has_letter_or_digit)(unit.read));
   };
   if (std::ranges::none_of(sentence, needs_model)) {
     for (Unit& unit : sentence) unit.carried = true;
@@ -259,12 +267,13 @@ Segment Preparer::segment_of(std::span<Unit> sentence, bool carries) const {
     if (is_read && !head.translation) continue;
     space |=
         !is_read && head.space_before && !is_last && has_letter_or_digit(sentence[end].written);
-    segment.carried.push_back(
-        {.text = head.translation ? *head.translation : std::string(written_text(run)),
-         .place = place,
-         .first_word = head.word,
-         .last_word = run.back().word,
-         .space_before = head.space_before || head.translation});
+    segment.carried.push_back({.text = !head.translation          ? std::string(written_text(run))
+                                       : casing == Casing::kUpper ? in_capitals(*head.translation)
+                                                                  : *head.translation,
+                               .place = place,
+                               .first_word = head.word,
+                               .last_word = run.back().word,
+                               .space_before = head.space_before || head.translation});
   }
   // Phonemes and replies do not take the source's case.
   const bool restores = carries && (profile_.kind != SourceKind::kWords ||
@@ -276,32 +285,20 @@ Segment Preparer::segment_of(std::span<Unit> sentence, bool carries) const {
   return segment;
 }
 
-void Preparer::divide(Segment segment, int longest, std::vector<Segment>& segments) const {
-  const bool fits =
-      longest == 0 ||
-      (segment.text.size() <= kMostBytesInToken * longest &&
-       std::ssize(tokenizer_.encode(Side::kSource, segment.tag + segment.text)) <= longest + 1);
-  const size_t place = fits ? 0 : place_to_divide(segment.text);
-  if (place == 0) return segments.push_back(std::move(segment));
-  Segment rest = cut_off(segment, place);
-  divide(std::move(segment), longest, segments);
-  divide(std::move(rest), longest, segments);
-}
-
 std::vector<Segment> Preparer::prepare(std::string_view written,
                                        const PreparationOptions& options) const {
   const std::string line = normalize(written, Normalization::kNone);
   const bool carries = profile_.kind != SourceKind::kReplies;
-  std::vector<Unit> units = units_of(line, carries);
-  std::span<Unit> rest = units;
-  std::string tag;
-  if (units.size() > 1 && is_tag(units[0].written)) {
-    tag = std::string(units[0].written) + ' ';
-    rest = rest.subspan(1);
-  }
   std::vector<size_t> starts =
       options.splits_sentences ? sentence_starts(line, profile_.hints) : std::vector<size_t>{0};
   starts.push_back(line.size());
+  std::vector<Unit> units = units_of(line, starts, carries);
+  std::span<Unit> rest = units;
+  std::string tag;
+  if (units.size() > 1 && is_language_tag(units[0].written)) {
+    tag = std::string(units[0].written) + ' ';
+    rest = rest.subspan(1);
+  }
   if (options.glossary) mark_terms(rest, *options.glossary);
 
   std::vector<Segment> segments;
@@ -313,7 +310,7 @@ std::vector<Segment> Preparer::prepare(std::string_view written,
       continue;
     Segment segment = segment_of({rest.begin(), next}, carries);
     segment.tag = tag;
-    divide(std::move(segment), options.longest, segments);
+    divide(std::move(segment), tokenizer_, options.longest, segments);
     rest = {next, rest.end()};
   }
   return segments;
@@ -321,7 +318,7 @@ std::vector<Segment> Preparer::prepare(std::string_view written,
 
 std::string Preparer::respell(std::string_view written) const {
   const std::string line = normalize(written, Normalization::kNone);
-  std::vector<Unit> units = units_of(line, /*carries=*/false);
+  std::vector<Unit> units = units_of(line, std::array{size_t{0}, line.size()}, /*carries=*/false);
   return segment_of(units, /*carries=*/false).text;
 }
 

@@ -32,18 +32,19 @@ class Preparer {
  private:
   struct Unit;
 
-  [[nodiscard]] std::vector<Unit> units_of(std::string_view line, bool carries) const;
-  [[nodiscard]] bool is_tag(std::string_view word) const;
+  [[nodiscard]] std::vector<Unit> units_of(std::string_view line, std::span<const size_t> starts,
+                                           bool carries) const;
+  [[nodiscard]] bool is_language_tag(std::string_view word) const;
   Casing recase(std::span<Unit> sentence) const;
   void spell(std::span<Unit> sentence, bool carries) const;
   [[nodiscard]] Segment segment_of(std::span<Unit> sentence, bool carries) const;
-  void divide(Segment segment, int longest, std::vector<Segment>& segments) const;
 
   const Tokenizer& tokenizer_;
   SourceProfile profile_;
   Speller speller_;
   bool is_split_;  // The input comes as subwords, so its words are not what they seem.
   bool is_tokenized_;
+  bool keeps_case_;  // Capitals mean something to the model, as in its tags.
 };
 
 }  // namespace nmt

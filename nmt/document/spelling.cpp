@@ -20,6 +20,7 @@ bool has_property(char32_t character, UProperty property) {
 std::string plain_form(char32_t character) {
   if (is_space(character)) return " ";
   if (has_property(character, UCHAR_DEFAULT_IGNORABLE_CODE_POINT)) return "";
+  if (character == U'\u3002' || character == U'\u3001') return character == U'\u3002' ? "." : ",";
   if (has_property(character, UCHAR_DASH)) return "-";
   if (std::u32string_view(U"'\u2018\u2019\u201a\u201b\u2039\u203a\u02bc\u00b4").find(character) !=
       std::u32string_view::npos)

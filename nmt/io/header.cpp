@@ -98,7 +98,7 @@ std::optional<Columns> usual_columns(const Row& header) {
 bool looks_like_header(const Row& row, std::span<const Row> below) {
   std::set<std::string> names;
   std::ranges::copy_if(row.cells, std::inserter(names, names.end()), is_usual_name);
-  if (names.size() >= 2) return true;
+  if (names.size() >= std::min<size_t>(2, row.cells.size())) return true;
   if (!std::ranges::all_of(row.cells, could_be_name)) return false;
 
   int columns_of_sentences = 0;

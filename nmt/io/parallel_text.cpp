@@ -8,6 +8,7 @@
 
 #include "nmt/io/byte_source.h"
 #include "nmt/io/dialogue_corpora.h"
+#include "nmt/io/early_tsv.h"
 #include "nmt/io/names.h"
 #include "nmt/io/sentence_reader.h"
 #include "nmt/io/unicode.h"
@@ -59,13 +60,13 @@ void drain(const Path& pipe, FileWriter& copy) {
   copy.flush();
 }
 
-bool may_be_table(LineReader& reader, bool by_early_rules) {
+bool may_be_table(LineReader& reader) {
   const Format format = format_of(reader);
   if (format == Format::kPlain || format == Format::kTable) return true;
   // A tab outweighs a guess from how the line starts.
   return reader.first_line().find('\t') != std::string_view::npos &&
          reader.named_format() == NamedFormat::kAuto && format != Format::kParlAi &&
-         (format != Format::kNumberedTurns || by_early_rules);
+         format != Format::kNumberedTurns;
 }
 
 }  // namespace
@@ -145,13 +146,13 @@ void ParallelText::read_columns(Input& input, const PairVisitor& visit) {
     for (std::string line; reader.next(line) && take(line);) continue;
   };
   const TableText text{input.name, files_.format, for_each_line};
+  if (files_.by_early_rules)
+    return read_early_tsv(text, files_.columns.value_or(Columns(1, 2)), visit);
   if (!input.table) {
     options.quiet = true;  // Only the reading of the pairs warns of bad bytes.
     LineReader reader(input.path, options);
-    if (!may_be_table(reader, files_.by_early_rules)) refuse_format(reader, role_);
-    input.table.emplace(text, ColumnChoice{.numbers = files_.columns,
-                                           .names = files_.fields,
-                                           .by_early_rules = files_.by_early_rules});
+    if (!may_be_table(reader)) refuse_format(reader, role_);
+    input.table.emplace(text, ColumnChoice{files_.columns, files_.fields});
     has_fields_ |= input.table->is_by_names();
     options = line_options(input);
   }
@@ -267,7 +268,11 @@ const ParallelText::Survey& ParallelText::survey() {
         "system and tool do not count",
         names());
   }
-  if (total.pairs == 0) throw InputError("no pair in {} has text on both sides", names());
+  if (total.pairs == 0)
+    throw InputError(
+        "no pair in {} has text on both sides; check that it is the right file, and the right "
+        "columns or fields",
+        names());
   return survey_.emplace(total);
 }
 

@@ -29,7 +29,7 @@ struct CorpusFiles {
   std::optional<Columns> columns;
   Fields fields;
   NamedFormat format = NamedFormat::kAuto;
-  // For a run of checkpoint format 1 or 2, whose pairs must stay what they were: see ColumnChoice
+  // For a run of checkpoint format 1 or 2, whose pairs must stay what they were: see early_tsv.h
   // and HoldOut.
   bool by_early_rules = false;
 

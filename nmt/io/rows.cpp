@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "nmt/io/header.h"
 #include "nmt/io/line_reader.h"
 #include "nmt/io/quoting.h"
 #include "nmt/io/unicode.h"
@@ -16,10 +17,11 @@ namespace {
 
 constexpr size_t kSniffedLines = 100;
 
-bool is_direction(std::string_view line) {
-  const bool of_anki = line.starts_with('#') && line.find(':') != line.npos &&
-                       line.find_first_of("\t,") == line.npos;
-  return of_anki || (line.starts_with("sep=") && line.size() == 5);
+bool names_delimiter(std::string_view line) { return line.starts_with("sep=") && line.size() == 5; }
+
+bool is_direction(std::string_view line, char delimiter) {
+  return names_delimiter(line) || (line.starts_with('#') && line.find(':') != line.npos &&
+                                   line.find(delimiter) == line.npos);
 }
 
 // libcsv, a line at a time.
@@ -76,7 +78,7 @@ int64_t parse_rows(const TableText& text, Dialect dialect, const RowVisitor& vis
   bool sound = true;
   text.for_each_line([&](std::string_view line) {
     ++number;
-    if (at_top && is_direction(line)) return true;
+    if (at_top && is_direction(line, dialect.delimiter)) return true;
     at_top &= is_blank(line);
     if (!parser.in_row()) row.line = number;
     if (!dialect.quoted) {
@@ -112,9 +114,8 @@ char find_delimiter(const TableText& text) {
     if (!is_blank(line) || line.find('\t') != line.npos) lines.emplace_back(line);
     return lines.size() < kSniffedLines;
   });
-  if (!lines.empty() && lines[0].starts_with("sep=") && is_direction(lines[0]))
-    return lines[0].back();
-  std::erase_if(lines, is_direction);
+  if (!lines.empty() && names_delimiter(lines[0])) return lines[0].back();
+  std::erase_if(lines, [](const std::string& line) { return is_direction(line, '\t'); });
   const bool csv = text.format == NamedFormat::kCsv;
   const auto tabbed =
       std::ranges::count_if(lines, [](auto& line) { return line.find('\t') != line.npos; });
@@ -161,15 +162,19 @@ size_t Row::width() const {
   return filled;
 }
 
-Dialect find_dialect(const TableText& text, bool by_commas) {
+Dialect find_dialect(const TableText& text) {
   const char delimiter = find_delimiter(text);
   QuotingEvidence evidence;
   Raggedness as_text;
   bool opens_quote = false;
+  bool one_column = true;
   parse_rows(text, {delimiter, false}, [&](const Row& row) {
     as_text.observe(row);
+    const bool is_header = row.line == 1 && looks_like_header(row, {});
+    one_column &= row.cells.size() == 1;
     for (const std::string& cell : row.cells) {
-      evidence.observe(cell);
+      // Writers that quote all text leave numbers bare, and sometimes the header.
+      if (cell.find('"') != cell.npos || !(is_header || is_numeric(cell))) evidence.observe(cell);
       opens_quote |= cell.starts_with('"');
     }
     return true;
@@ -191,9 +196,10 @@ Dialect find_dialect(const TableText& text, bool by_commas) {
         text.name, bad_line);
   }
   // Between tabs, quotes are often just text.
-  const bool quoted = bad_line == 0 && (evidence.is_certain() ||
-                                        ((as_text.found || doubles_quotes) && !unquoted.found) ||
-                                        (by_commas && evidence.follows_commas()));
+  const bool quoted =
+      bad_line == 0 &&
+      (evidence.is_certain() || ((as_text.found || doubles_quotes) && !unquoted.found) ||
+       evidence.follows_commas() || (one_column && evidence.is_possible()));
   if (text.quiet) return {delimiter, quoted};
   if (quoted) {
     inform("{}: removing the quotes that a spreadsheet put round its fields", text.name);

@@ -37,9 +37,8 @@ struct Row {
 using RowVisitor = std::function<bool(Row&)>;  // False ends the reading.
 
 // Reads the whole text, and logs what is in doubt. Throws InputError if that is the delimiter, or
-// if a CSV file's quotes do not pair up. `by_commas`: quotes round just those cells that have a
-// comma are taken for a spreadsheet's.
-Dialect find_dialect(const TableText& text, bool by_commas);
+// if a CSV file's quotes do not pair up.
+Dialect find_dialect(const TableText& text);
 
 // Leaves out directions at the top, such as Excel's "sep=;" and Anki's "#separator:tab".
 void read_rows(const TableText& text, Dialect dialect, const RowVisitor& visit);

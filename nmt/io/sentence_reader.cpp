@@ -54,6 +54,13 @@ SentenceReader::Unit SentenceReader::unit(bool wait) {
       format != kNumberedTurns) {
     refuse_format(lines_, options_.role);
   }
+  if (lines_.named_format() == NamedFormat::kAuto && !lines_.quiet() && could_be_header(first)) {
+    warn("{} seems to start with a table's header, but each whole line is taken for a sentence; {}",
+         name(),
+         options_.content == Content::kHypothesis
+             ? "give the hypotheses alone, one on each line"
+             : "choose a column with --source-field, --target-field or --tsv-columns");
+  }
   return unit_.emplace(Unit::kLine);
 }
 

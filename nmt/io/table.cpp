@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "nmt/io/header.h"
+#include "nmt/io/quoting.h"
 #include "nmt/io/unicode.h"
 #include "src/base/errors.h"
 #include "src/base/log.h"
@@ -15,6 +16,7 @@ namespace {
 
 constexpr size_t kTopRows = 50;
 constexpr size_t kColumnsShown = 12;
+constexpr size_t kMaxHeaderBytes = 500;
 
 // As in the Tatoeba pairs that are published for Anki.
 bool has_attribution(const Row& row) {
@@ -72,17 +74,28 @@ std::string joined(const Row& row, const std::vector<int>& columns) {
   return text;
 }
 
+// By each delimiter.
+std::vector<Row> readings_of(std::string_view line) {
+  std::vector<Row> rows;
+  for (const char* delimiter : {"\t", ",", ";"}) {
+    Row& row = rows.emplace_back();
+    for (const std::string_view cell : split_words(line, delimiter))
+      row.cells.push_back(unquote(trim(cell)).value_or(std::string(trim(cell))));
+  }
+  return rows;
+}
+
 }  // namespace
 
 Table::Table(const TableText& text, const ColumnChoice& choice)
-    : name_(text.name), dialect_(find_dialect(text, !choice.by_early_rules)) {
+    : name_(text.name), dialect_(find_dialect(text)), has_options_(choice.has_options) {
   std::vector<Row> top;  // without blank rows
   read_rows(text, dialect_, [&](Row& row) {
     if (row.width() > 0) top.push_back(row);
     return top.size() < kTopRows;
   });
   if (top.empty()) return;
-  by_names_ = !choice.numbers && !choice.by_early_rules && choose_by_names(top, choice);
+  by_names_ = !choice.numbers && choose_by_names(top, choice);
   if (!by_names_) choose_by_places(top, choice, text.quiet);
   if (!choice.needs_source) columns_.source.clear();
   if (!choice.needs_target) columns_.target.clear();
@@ -130,11 +143,13 @@ void Table::choose_by_places(const std::vector<Row>& top, const ColumnChoice& ch
         "{}:{}: the header puts the target first; swap the two columns, or give --tsv-columns 2,1",
         name_, first->line);
   }
-  columns_ = choice.numbers.value_or(usual.value_or(Columns(1, 2)));
-  chosen_ = choice.numbers || usual;
+  const bool one_column =
+      choice.needs_source != choice.needs_target &&
+      std::ranges::all_of(top, [](const Row& row) { return row.cells.size() == 1; });
+  columns_ = choice.numbers.value_or(usual.value_or(Columns(1, one_column ? 1 : 2)));
+  chosen_ = choice.numbers || usual || one_column;
   if (chosen_) width_ = first->cells.size();
-  if (usual || (!choice.by_early_rules && looks_like_header(*first, {first + 1, top.end()})))
-    header_line_ = first->line;
+  if (usual || looks_like_header(*first, {first + 1, top.end()})) header_line_ = first->line;
   if (quiet) return;
   if (header_line_ > 0) {
     inform("note: {}: skipping the header on line {}, with {}{}", name_, header_line_,
@@ -162,12 +177,18 @@ void Table::check_width(const Row& row) const {
   }
   if (row.cells.size() < 2) {
     throw InputError(
-        "{}:{}: expected 2 fields, source and target with a {} between, but found 1; {}", name_,
-        row.line, between,
+        "{}:{}: expected 2 fields, source and target with a {} between, but found 1: {}; {}", name_,
+        row.line, between, describe_columns(row),
         row.line == 1 ? "remove any title, and put tabs, commas or semicolons between the columns"
                       : cure);
   }
   if (row.width() <= 2 || has_attribution(row)) return;
+  if (!has_options_) {
+    throw InputError(
+        "{}:{}: expected 2 fields, but found {}; keep two columns, or head those two with source "
+        "and target",
+        name_, row.line, describe_columns(row));
+  }
   throw InputError(
       "{}:{}: expected 2 fields, source and target, but found {}: {}. Choose the two sides, as in "
       "--tsv-columns {}, where + joins columns, or by a header's names with --source-field and "
@@ -191,11 +212,18 @@ void Table::read(const TableText& text, const PairVisitor& visit) const {
 }
 
 bool is_header_with(std::string_view line, std::string_view field) {
-  Row row;
-  for (const std::string_view cell : split_words(line, "\t,;\""))
-    row.cells.emplace_back(trim(cell));
-  if (field.empty()) return usual_columns(row).has_value();
-  return std::ranges::count(row.cells, field.substr(0, field.find('+'))) > 0;
+  return std::ranges::any_of(readings_of(line), [&](const Row& row) {
+    if (field.empty()) return usual_columns(row).has_value();
+    return std::ranges::count(row.cells, field.substr(0, field.find('+'))) > 0;
+  });
+}
+
+bool could_be_header(std::string_view line) {
+  if (line.size() > kMaxHeaderBytes || line.find(", ") != line.npos || ends_as_sentence(line))
+    return false;
+  return std::ranges::any_of(readings_of(line), [](const Row& row) {
+    return row.cells.size() > 1 && looks_like_header(row, {});
+  });
 }
 
 TableText table_in_memory(LineReader& reader) {

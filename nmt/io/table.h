@@ -17,8 +17,7 @@ struct ColumnChoice {
   Fields names;  // of a header's columns, joined by "+". They give way to the numbers.
   bool needs_source = true;
   bool needs_target = true;
-  // As runs of checkpoint formats 1 and 2 read their corpus: no names, and only the usual header.
-  bool by_early_rules = false;
+  bool has_options = true;  // with which the user could choose other columns
 };
 
 class Table {
@@ -44,10 +43,13 @@ class Table {
   size_t width_ = 2;         // The most cells that a row may fill.
   bool chosen_ = false;      // Otherwise it is taken for two columns.
   bool by_names_ = false;
+  bool has_options_;
 };
 
 // Whether this first line of a file is a header with the field, or with the usual names.
 bool is_header_with(std::string_view line, std::string_view field);
+// Whether it could be one with other names.
+bool could_be_header(std::string_view line);
 
 // For a table that cannot be read twice.
 TableText table_in_memory(LineReader& reader);

@@ -170,7 +170,8 @@ std::string lower_case(std::string_view text) {
 }
 
 bool ends_as_sentence(std::string_view text) {
-  for (const char32_t c : characters_of(text) | std::views::reverse) {
+  const std::u32string characters = characters_of(text);
+  for (const char32_t c : std::views::reverse(characters)) {
     const auto character = static_cast<UChar32>(c);
     if (!is_space(c) && !u_hasBinaryProperty(character, UCHAR_QUOTATION_MARK))
       return u_hasBinaryProperty(character, UCHAR_S_TERM);

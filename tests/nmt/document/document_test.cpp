@@ -54,12 +54,13 @@ TEST(Sentences, EndAtStopsButNotInAbbreviationsOrLinks) {
   const auto count = [](std::string_view text) {
     return sentence_starts(text, {{"prof", "0"}, {"The"}}).size();
   };
-  for (const char* one :
-       {"Mr. J. Smith met Prof. Lee in the U.S. Army.", "See a.org/x?Y=1 or 3.5 e.g. here.",
-        "\"Stop!\" he said.", "Am 3. Mai.", "He likes to read The Times."})
+  for (const char* one : {"Mr. J. Smith met Prof. Lee in the U.S. Army.",
+                          "See a.org/x?Y=1 or 3.5 e.g. here.", "\"Stop!\" he said.", "Am 3. Mai.",
+                          "He likes to read The Times.", "We then call System.Out with it."})
     EXPECT_EQ(count(one), 1) << one;
   for (const char* two :
        {"It runs. It sleeps.", "it runs . it sleeps .", "it runs. it sleeps.",
+        "It runs.😀 It sleeps.", "It runs… It sleeps.", "A dog runs.The cat sleeps.",
         "A dog is running The cat sleeps", "\"Why?\" It is TV.", "犬が走る。猫が寝る。"})
     EXPECT_EQ(count(two), 2) << two;
 }
@@ -83,8 +84,9 @@ TEST_F(Document, ALowercasedTokenisedModelGetsSuchTextAndCapitalsComeBack) {
 }
 
 TEST_F(Document, WhatTheModelCannotTranslateKeepsItsPlace) {
-  for (const std::string item : {"https://a.org/b_(c)?d=1", "bob@a.co.uk", "👩‍👩‍👧",
-                                 "48723", "1,000.5", "Иван Петров", "(犬)", "@bob"}) {
+  for (const std::string item :
+       {"https://a.org/b_(c)?d=1", "bob@a.co.uk", "👩‍👩‍👧", "48723", "1,000.5",
+        "Иван Петров", "(犬)", "£20", "+1 (555) 123-4567", "@bob"}) {
     for (const std::string& line : {item + " A dog runs.", "A dog " + item + " runs.",
                                     "A dog runs " + item + ".", "A dog runs. " + item}) {
       EXPECT_EQ(read(line)[0], "A dog runs.") << line;
@@ -95,6 +97,30 @@ TEST_F(Document, WhatTheModelCannotTranslateKeepsItsPlace) {
   EXPECT_EQ(copied("A Иван Петров dog. It runs").alignment(), "0-0 1-1 2-2 3-3 4-4 5-5");
 }
 
+TEST_F(Document, AListsMarkersAreCarried) {
+  for (const char* line : {"2. A dog runs.", "1) A dog runs.", "- A dog runs."}) {
+    EXPECT_EQ(read(line).back(), "A dog runs.");
+    EXPECT_EQ(copied(line).text(), line);
+  }
+}
+
+TEST_F(Document, APrefixIsNotRepeatedOrCorrected) {
+  const Segment segment = preparer->prepare("A dog 48723 runs", options).at(0);
+  OutputLine line(/*aligns=*/false);
+  line.add(segment, {.text = "48723 Hunde rennen", .prefix = 6});
+  EXPECT_EQ(line.text(), "48723 Hunde rennen");
+}
+
+TEST(Tags, KeepTheirCaseWhateverTheLemma) {
+  const Tokenizer tokenizer = Tokenizer::create(
+      {.settings = kCharacters}, text_of(std::vector<TextPair>(5, {"Cafe nplD N;PL", "x"})));
+  SourceProfile profile = profile_of(tokenizer);
+  profile.has_capitals = false;
+  const Preparer preparer(tokenizer, profile);
+  EXPECT_EQ(preparer.prepare("Café N;PL", {}).at(0).text, "Cafe N;PL");
+  EXPECT_EQ(preparer.prepare("CD N;PL", {}).at(0).casing, Casing::kOther);
+}
+
 TEST_F(Document, AGlossarysLongestTermReplacesItsTranslation) {
   const TempFolder folder;
   const Glossary glossary(
@@ -102,7 +128,7 @@ TEST_F(Document, AGlossarysLongestTermReplacesItsTranslation) {
   options.glossary = &glossary;
   EXPECT_EQ(copied("A dog, a Dog dog and the dog. A cat, bob and Bob.").text(),
             "A Köter, a Köter Köter and ER. A cat, bob and Robert.");
-  EXPECT_EQ(copied("DOG").text(), "Köter");
+  EXPECT_EQ(copied("DOG").text(), "KÖTER");
   EXPECT_THAT(error_of([&] { Glossary(folder.write("twice", "a\tb\na\tc\n")); }),
               mentions("two translations"));
 }

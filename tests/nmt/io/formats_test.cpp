@@ -204,6 +204,22 @@ TEST_F(Formats, AHeaderIsToldFromAFirstPair) {
   EXPECT_EQ(pairs({.tsv = file("en\tde\n" + rows), .by_early_rules = true}).size(), 4);
 }
 
+TEST_F(Formats, ExportsAndCommentsAreReadByOldRunsAndNew) {
+  const auto quoted = file("# by: me, 2021\n1\t\"a\"\t\"b\"\n2\t\"c\"\t\"d\"\n");
+  const auto headed = file("source\ttarget\n\"a\"\t\"b\"\n\"c\"\t\"d\"\n");
+  for (const bool early : {false, true}) {
+    EXPECT_THAT(pairs({.tsv = quoted, .columns = {{2, 3}}, .by_early_rules = early}),
+                ElementsAre("a > b", "c > d"));
+    EXPECT_THAT(pairs({.tsv = headed, .by_early_rules = early}), ElementsAre("a > b", "c > d"));
+  }
+  EXPECT_THAT(open("text\n\"a, b\"\nc\n", Content::kSource, "text").read_all().lines,
+              ElementsAre("a, b", "c"));
+  EXPECT_EQ(open("Choose \"source\" or \"target\".\n", Content::kSource).read_all().lines.size(),
+            1);
+  EXPECT_THAT(log_of([&] { open("en,de\na,b\n", Content::kSource).read_all(); }),
+              mentions("a table's header"));
+}
+
 TEST_F(Formats, SeveralColumnsOrFieldsAreJoined) {
   const auto table = file("blick\tblicked\tV;PST\n");
   EXPECT_THAT(refusal({.tsv = table}), mentions("3 \"V;PST\"", "--tsv-columns 1+3,2"));
