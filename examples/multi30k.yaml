@@ -1,4 +1,5 @@
-# English to German on Multi30k (Elliott, Frank, Sima'an and Specia, 2016): raw, cased text.
+# English to German on Multi30k (Elliott, Frank, Sima'an and Specia, 2016): raw, cased text. All but
+# the files follows from the data; --dry-run prints it.
 #
 #   scripts/download_multi30k.py
 #   build/nmt_train train --config examples/multi30k.yaml
@@ -12,28 +13,3 @@ train-target: ../data/multi30k/train.de.gz
 valid-source: ../data/multi30k/val.en.gz
 valid-target: ../data/multi30k/val.de.gz
 output-dir: ../runs/multi30k
-
-tokenizer: sentencepiece
-vocab-size: 8000
-
-num-layers: 2
-hidden-size: 256
-norm: rms
-scale-embeddings: true
-attention: additive
-tie-embeddings: all
-dropout: 0.2
-
-batch-size: 64
-batch-type: sentences
-optimizer: adam
-learning-rate: 0.003
-adam-betas: [0.9, 0.98]
-weight-decay: 0.4
-warmup-steps: 200
-lr-schedule: linear
-label-smoothing: 0.1
-clip-norm: 5
-epochs: 8
-
-beam-size: 5

@@ -146,21 +146,21 @@ LineDecoder::Line LineDecoder::prepare(const LineRequest& request, size_t index,
 }
 
 // Each whole sentence of the prefix is all that one of the line's sentences gets.
-void LineDecoder::give_prefix(Line& line, std::string_view written) const {
-  std::string prefix = normalize(written, Normalization::kNone);
-  if (prefix.empty()) return;
-  std::vector<size_t> starts = sentence_starts(prefix, {.abbreviations = {abbreviation_key("1")}});
+void LineDecoder::give_prefix(Line& line, std::string_view prefix) const {
+  std::string text = normalize(prefix, Normalization::kNone);
+  if (text.empty()) return;
+  std::vector<size_t> starts = sentence_starts(text, {.abbreviations = {abbreviation_key("1")}});
   starts.resize(std::min(starts.size(), line.size()));
-  starts.push_back(prefix.size());
+  starts.push_back(text.size());
   for (size_t i = 0; i + 1 < starts.size(); ++i) {
     Source& source = line[i];
-    source.prefix = trim(std::string_view(prefix).substr(starts[i], starts[i + 1] - starts[i]));
+    source.prefix = trim(std::string_view(text).substr(starts[i], starts[i + 1] - starts[i]));
     source.prefix_ids = tokenizer_.encode(Side::kTarget, source.prefix);
     if (source.prefix_ids.size() > kMaxSentenceLength)
       throw InputError("a target prefix can have at most {} tokens", kMaxSentenceLength);
     if (i + 2 < starts.size()) continue;
     source.prefix_ids.pop_back();  // </s>
-    if (written.ends_with(' ')) source.prefix += ' ';
+    if (prefix.ends_with(' ')) source.prefix += ' ';
   }
 }
 

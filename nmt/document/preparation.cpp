@@ -285,14 +285,14 @@ Segment Preparer::segment_of(std::span<Unit> sentence, bool carries) const {
   return segment;
 }
 
-std::vector<Segment> Preparer::prepare(std::string_view written,
+std::vector<Segment> Preparer::prepare(std::string_view line,
                                        const PreparationOptions& options) const {
-  const std::string line = normalize(written, Normalization::kNone);
+  const std::string text = normalize(line, Normalization::kNone);
   const bool carries = profile_.kind != SourceKind::kReplies;
   std::vector<size_t> starts =
-      options.splits_sentences ? sentence_starts(line, profile_.hints) : std::vector<size_t>{0};
-  starts.push_back(line.size());
-  std::vector<Unit> units = units_of(line, starts, carries);
+      options.splits_sentences ? sentence_starts(text, profile_.hints) : std::vector<size_t>{0};
+  starts.push_back(text.size());
+  std::vector<Unit> units = units_of(text, starts, carries);
   std::span<Unit> rest = units;
   std::string tag;
   if (units.size() > 1 && is_language_tag(units[0].written)) {
@@ -304,7 +304,7 @@ std::vector<Segment> Preparer::prepare(std::string_view written,
   std::vector<Segment> segments;
   for (const size_t end : starts) {
     const auto next = std::ranges::lower_bound(
-        rest, line.data() + end, {}, [](const Unit& unit) { return unit.written.data(); });
+        rest, text.data() + end, {}, [](const Unit& unit) { return unit.written.data(); });
     // A term may have a stop of its own.
     if (next == rest.begin() || (next != rest.end() && next->translation && !next->starts_term))
       continue;
@@ -316,9 +316,9 @@ std::vector<Segment> Preparer::prepare(std::string_view written,
   return segments;
 }
 
-std::string Preparer::respell(std::string_view written) const {
-  const std::string line = normalize(written, Normalization::kNone);
-  std::vector<Unit> units = units_of(line, std::array{size_t{0}, line.size()}, /*carries=*/false);
+std::string Preparer::respell(std::string_view line) const {
+  const std::string text = normalize(line, Normalization::kNone);
+  std::vector<Unit> units = units_of(text, std::array{size_t{0}, text.size()}, /*carries=*/false);
   return segment_of(units, /*carries=*/false).text;
 }
 

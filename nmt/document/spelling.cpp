@@ -97,7 +97,7 @@ std::string Speller::approximated(std::string_view word) const {
 
 std::string Speller::truecased(std::string_view word, bool starts_sentence) const {
   const std::string lower = lower_case(word);
-  const std::string title = capitalized(lower);
+  std::string title = capitalized(lower);
   const auto price = [&](const std::string& candidate) {
     return knows(candidate) ? cost(candidate) : 2 * kUnknownCost;
   };

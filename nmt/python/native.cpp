@@ -53,6 +53,7 @@ using Found = std::tuple<std::string, double, Lines, std::vector<double>, std::s
 
 std::vector<Found> tuples_of(const std::vector<Translation>& translations) {
   std::vector<Found> tuples;
+  tuples.reserve(translations.size());
   for (const auto& [text, score, tokens, token_scores, alignment, truncated] : translations)
     tuples.emplace_back(valid_utf8(text), score, tokens, token_scores, alignment, truncated);
   return tuples;

@@ -17,11 +17,11 @@ from scripts.peer.checkpoint import find_checkpoint, read_shape
 from scripts.peer.model import Pair, Seq2Seq, make_batch
 from scripts.peer.training import DTYPES, Trainer, clock, configure, linear_schedule
 
-# As in examples/multi30k.yaml.
+# The defaults for Multi30k.
 BATCH_SIZE = 64
 LEARNING_RATE = 0.003
 WARMUP_STEPS = 200
-EPOCHS = 8
+EPOCHS = 9
 
 POOL_SIZE = 100 * BATCH_SIZE
 
