@@ -2,7 +2,7 @@
 # results: lowercased, tokenised text, scored as it is. docs/performance.md has its score.
 #
 #   scripts/download_multi30k.py --tokenized
-#   build/nmt_train train --config examples/multi30k-best.yaml --precision bf16
+#   build/nmt_train train --config examples/multi30k-best.yaml
 #   build/nmt_train translate --model runs/multi30k-best \
 #     --input data/multi30k/test_2016_flickr.lc.norm.tok.en.gz > runs/multi30k-best/test.de
 #   build/nmt_train evaluate --bleu-tokenizer none --hypotheses runs/multi30k-best/test.de \
@@ -19,17 +19,16 @@ vocab-size: 4000
 encoder-layers: 1
 decoder-layers: 2
 hidden-size: 256
-# The rate and the regularisation below were tuned for a model without these two.
-norm: none
-scale-embeddings: false
 
 dropout: 0.3
 word-dropout: 0.1
-weight-decay: 0.1
+weight-decay: 0.3
+adam-betas: [0.9, 0.98]
 
 batch-size: 128
 learning-rate: 0.004
-epochs: 45
+warmup-steps: 200
+epochs: 30
 valid-every: 1135
 
 beam-size: 10
