@@ -4,6 +4,7 @@
 
 #include "nmt/data/training_data.h"
 #include "nmt/decoding/attention_map.h"
+#include "nmt/text/characters.h"
 #include "src/base/log.h"
 
 namespace nmt {
@@ -39,16 +40,14 @@ size_t most_attended_word(const std::vector<float>& weights, const Ids& source) 
 
 // Where each token's own text lies. One that the tokenizer has respelt takes the next character.
 std::vector<TextSpan> spans_in(std::string_view text, std::span<const std::string> tokens,
-                               std::string_view marker, size_t start = 0) {
+                               std::string_view marker) {
   constexpr size_t kReach = 8;  // bytes
   std::vector<TextSpan> spans;
-  size_t next = start;
+  size_t next = 0;
   for (std::string_view token : tokens) {
     if (token.starts_with(kPieceMarker)) token.remove_prefix(kPieceMarker.size());
     if (!marker.empty() && token.ends_with(marker)) token.remove_suffix(marker.size());
-    if (token.size() > 1 && !text.substr(next).starts_with(token) &&
-        token.find_first_of(";|,") == 0)
-      token.remove_prefix(1);
+    if (is_tag(token) && !text.substr(next).starts_with(token)) token.remove_prefix(1);
     while (next < text.size() && text[next] == ' ') ++next;
     const size_t found = text.substr(next, token.size() + kReach).find(token);
     const size_t begin = found == text.npos ? next : next + found;
