@@ -65,10 +65,12 @@ struct JobConfig : DeviceConfig {
 
   Option<int> replicas, vocab_shards, layer_shards, micro_batches, time_chunks;
   Option<std::string> all_reduce = Default{"auto"}, cuda_graphs = Default{"auto"};
+  Option<Offload> offload = Default{Offload::kAuto};
   Option<Path> plan, trace;
 
   // Only for `plan` and a dry run.
-  Option<std::string> hardware;
+  Option<std::string> hardware;  // Commas separate candidates.
+  Option<Bytes> host_memory;
   Option<int> hosts = Default{1};
   Option<double> network_gbits = Default{100.0};
 };

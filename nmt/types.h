@@ -73,6 +73,13 @@ class Option : public std::optional<T> {
 using Path = std::filesystem::path;
 using Duration = std::chrono::duration<double>;
 
+struct Bytes {
+  Bytes(int64_t bytes = 0) : count(bytes) {}
+  bool operator==(const Bytes&) const = default;
+
+  int64_t count;
+};
+
 // Something is due when any of these has passed. Zero stands for never. An option takes only one.
 struct Period {
   int64_t steps = 0;
@@ -106,6 +113,7 @@ enum class LstmKernel : uint8_t { kAuto, kCudnn, kFused };
 enum class NamedFormat : uint8_t { kAuto, kText, kTsv, kCsv, kJson, kXml, kParlAi };
 enum class NormKind : uint8_t { kRms, kNone };
 enum class Normalization : uint8_t { kNfc, kNfkc, kNone, kNfd };
+enum class Offload : uint8_t { kAuto, kOptimizer, kNone };
 enum class Optimizer : uint8_t { kAdam, kSgd };
 enum class RateDecay : uint8_t { kConstant, kLinear, kInverseSqrt, kHalving };
 enum class SplitSentences : uint8_t { kAuto, kTrue, kFalse };

@@ -60,13 +60,13 @@ AllReduce choose_all_reduce(const Problem& problem, Shape shape) {
       nccl_can_serve(problem, shape) ? AllReduce::kNccl : all_reduce_without_nccl(problem.cluster));
 }
 
-std::string explain_all_reduce(const Problem& problem, const Plan& plan) {
+std::string explain_all_reduce(const Problem& problem, const Plan& plan, bool saved) {
   if (plan.all_replicas() == 1) return "";
   const char* reason = "every replica has GPUs of its own";
-  if (plan.all_reduce !=
-          choose_all_reduce({problem.devices, problem.cluster}, {plan.replicas, plan.group_size}) ||
-      problem.all_reduce) {
+  if (problem.all_reduce) {
     reason = "it was asked for";
+  } else if (plan.all_reduce != choose_all_reduce(problem, {plan.replicas, plan.group_size})) {
+    reason = saved ? "the plan's file names it" : "the plan needs the memory that NCCL would take";
   } else if (plan.all_reduce != AllReduce::kNccl) {
     reason = problem.devices.front().is_gpu() ? "NCCL needs NVIDIA GPUs, each named once"
                                               : "the devices are CPUs";

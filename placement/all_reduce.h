@@ -24,8 +24,9 @@ bool nccl_can_serve(const Problem& problem, Shape shape);
 AllReduce choose_all_reduce(const Problem& problem, Shape shape);
 // What serves in place of NCCL.
 AllReduce all_reduce_without_nccl(const Cluster& cluster);
-// How the plan's gradients travel, and why; empty for one replica.
-std::string explain_all_reduce(const Problem& problem, const Plan& plan);
+// How the plan's gradients travel, and why; empty for one replica. `saved`: it was read from a
+// file.
+std::string explain_all_reduce(const Problem& problem, const Plan& plan, bool saved = false);
 
 Route route_of(const Plan& plan, const std::vector<DeviceSpec>& devices, const Cluster& cluster);
 

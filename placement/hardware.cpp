@@ -10,13 +10,14 @@
 #include "src/base/files.h"
 #include "src/base/nearest.h"
 #include "src/base/yaml.h"
+#include "src/program/measure.h"
 
 namespace nmt {
 namespace {
 
 constexpr double kUnmeasuredError = 0.5;
 constexpr double kNetworkGbps = 12.5;  // 100 Gbit/s
-constexpr double kFastestPcieGbps = 64;
+constexpr double kSlowestPcieGbps = 16, kFastestPcieGbps = 64;
 
 // What a card achieves, fitted to other people's timings. The defaults are a middling card's.
 struct Achieved {
@@ -229,6 +230,7 @@ Speeds speeds_of(const Gpu& gpu, Precision precision) {
       .outer_bandwidth = std::min(link, 0.8e9 * gpu.outer_link_gbps),
       .link_latency = 1e-6 * achieved.link_microseconds,
       .product_latency = 1e-6 * achieved.product_microseconds,
+      .host_link_bandwidth = 0.75e9 * (pcie ? gpu.link_gbps : kSlowestPcieGbps),
       .error = storage_type(precision) == DataType::kFloat32 ? kUnmeasuredError : achieved.error,
       .link_spread = pcie ? 3 : 1.2};
 }
@@ -248,12 +250,15 @@ std::vector<DeviceSpec> to_devices(const std::vector<Island>& islands,
            .ordinal = static_cast<int>(devices.size()),
            .model = gpu.name,
            .memory_limit = std::llround(options.memory_fraction * static_cast<double>(memory)),
-           .memory_available = std::max<int64_t>(0, memory - kGpuContextBytes - kGpuLibraryBytes),
+           .memory_available = std::max<int64_t>(
+               0, memory - kGpuContextBytes - kGpuLibraryBytes - kDescribedMarginBytes),
            .precision = precision,
            .peer_access = options.peer_access,
            .speeds = speeds_of(gpu, precision),
            .island = island,
            .described = true});
+      if (options.host_memory)
+        devices.back().host_memory = std::max<int64_t>(0, *options.host_memory - kHostLibraryBytes);
     }
   }
   return devices;
@@ -275,12 +280,30 @@ std::vector<DeviceSpec> described_devices(const std::string& description,
   return devices;
 }
 
-std::string basis_of_speeds(const std::vector<DeviceSpec>& devices) {
+std::optional<std::string> as_presets(const std::vector<DeviceSpec>& devices) {
+  const DeviceSpec& first = devices.front();
+  const auto preset = std::ranges::find(presets(), first.model, &Gpu::name);
+  if (preset == presets().end()) return std::nullopt;
+  const std::string name = fmt::format("{}x{}", devices.size(), first.model);
+  const auto figures = [](const DeviceSpec& device) {
+    return std::tuple(device.model, device.island, device.memory_available,
+                      format_speeds(device.speeds));
+  };
+  if (tflops_in(*preset, first.precision) == 0 ||
+      !std::ranges::equal(devices, to_devices(parse_presets(name), {.precision = first.precision}),
+                          {}, figures, figures)) {
+    return std::nullopt;
+  }
+  return name;
+}
+
+std::string basis_of_speeds(const std::vector<DeviceSpec>& devices, bool with_host) {
   if (!devices.front().described) {
     return devices.front().speeds.correction == 1 ? "no steps have been timed on these devices"
                                                   : "corrected by steps timed on these devices";
   }
   std::set<std::string> clauses;
+  if (with_host) clauses.insert("the host's speed is a guess");
   for (const DeviceSpec& device : devices) {
     const auto preset = std::ranges::find(presets(), device.model, &Gpu::name);
     if (device.speeds.error == kUnmeasuredError || preset == presets().end()) {

@@ -306,7 +306,8 @@ std::optional<Plan> to_plan(const Problem& problem, const Layout& layout) {
             .time_chunks = layout.time_chunks,
             .all_reduce = all_reduce_of(problem, layout),
             .overlap = layout.overlap,
-            .kernels = problem.kernels};
+            .kernels = problem.kernels,
+            .offloaded = problem.offloaded};
   std::set<int> working(layout.shard_devices.begin(), layout.shard_devices.end());
   for (size_t i = 0; i < problem.layers.size(); ++i) {
     std::vector<int>& devices = plan.layers[problem.layers[i].name];

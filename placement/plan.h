@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -52,6 +53,7 @@ struct Plan {
   AllReduce all_reduce = AllReduce::kCopy;
   bool overlap = true;  // of micro-batches, and the exchange, which saves time and takes memory
   Kernels kernels;
+  std::set<std::string> offloaded;  // layers whose master weights and optimiser are on the host
 
   int all_replicas() const { return processes * replicas; }
   int devices_used() const { return replicas * group_size; }  // in each process

@@ -100,6 +100,15 @@ std::vector<int> read_layer(const Json& value, const Load& layer, int group_size
   return devices;
 }
 
+std::set<std::string> read_offloaded(const Json& list, const std::vector<std::string>& layers) {
+  const auto is_layer = [&](const Json& name) {
+    return name.is_string() && std::ranges::count(layers, name.get<std::string>()) > 0;
+  };
+  if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_layer))
+    throw InputError("\"offload\" should list some of {}", fmt::join(layers, ", "));
+  return list.get<std::set<std::string>>();
+}
+
 std::vector<Speeds> read_speeds(const Json& list) {
   std::vector<Speeds> all;
   for (const Json& line : list) {
@@ -136,12 +145,13 @@ SavedPlan from_json(Json json, const Problem& problem) {
                      kFormatVersion);
   json.emplace("softmax_block", kSmallestSoftmaxBlock);
   json.emplace("overlap", true);
+  json.emplace("offload", Json::array());
   json.emplace("speeds", Json::array());
   json.emplace("kernels", nullptr);
   object(json, "the plan",
          {"format_version", "devices", "processes", "replicas", "devices_per_replica", "layers",
           "vocabulary", "micro_batches", "time_chunks", "softmax_block", "all_reduce", "overlap",
-          "speeds", "kernels"});
+          "offload", "speeds", "kernels"});
   SavedPlan saved;
   for (const Json& name : json["devices"]) {
     saved.devices.push_back(name.is_string() ? name.get<std::string>() : name.dump());
@@ -188,6 +198,7 @@ SavedPlan from_json(Json json, const Problem& problem) {
   for (const Load& layer : problem.layers)
     plan.layers[layer.name] = read_layer(layers[layer.name], layer, plan.group_size);
   read_shards(json["vocabulary"], problem, plan);
+  plan.offloaded = read_offloaded(json["offload"], problem.layer_names);
   return saved;
 }
 
@@ -216,6 +227,7 @@ std::string plan_to_json(const SavedPlan& saved) {
                       {"softmax_block", plan.softmax_block},
                       {"all_reduce", all_reduce_name(plan.all_reduce)}};
   if (!plan.overlap) json["overlap"] = false;
+  if (!plan.offloaded.empty()) json["offload"] = plan.offloaded;
   if (saved.kernels) {
     json["kernels"] = {{"hardware", saved.kernels->hardware},
                        {"lstm_kernel", saved.kernels->cudnn ? "cudnn" : "fused"},

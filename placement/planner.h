@@ -24,6 +24,11 @@ constexpr int64_t kFullEffort = 500'000;
 constexpr int64_t kQuickEffort = 30'000;
 constexpr int64_t kLeastEffort = 0;
 
+// One device has nothing to gain from a search but room.
+inline int64_t effort_for(const std::vector<DeviceSpec>& devices) {
+  return devices.size() == 1 ? kFullEffort / 50 : kFullEffort;
+}
+
 // Any layout that fits, however slow. It tries every number of replicas and group size whose
 // parameters can be packed at all. Throws InputError if `fixed` allows no plan.
 std::optional<PlanEstimate> find_fit(const Problem& problem, const LayoutOptions& fixed,

@@ -16,10 +16,11 @@ namespace nmt {
 struct Load {
   std::string name;
   int64_t parameters = 0;
-  double seconds = 0;            // of a step on the first device
+  double seconds = 0;            // of a step on the first device, without its correction
   int64_t activation_bytes = 0;  // kept for the backward pass, for each of Problem::sentences
   int units = 0;                 // by which it can be divided; 0: it cannot
   int64_t frozen = 0;            // of its parameters
+  double resident = 1;           // the share of its divided bytes that is not on the host
 };
 
 // What one parameter takes, with its gradient and the optimiser's state.
@@ -31,8 +32,10 @@ struct ParameterBytes {
 struct Problem {
   std::vector<DeviceSpec> devices;  // of one process
   Cluster cluster;
-  std::optional<AllReduce> all_reduce;  // if the user chose
-  Kernels kernels;                      // of every plan that is proposed
+  std::optional<AllReduce> all_reduce;   // if the user chose
+  Kernels kernels;                       // of every plan that is proposed
+  std::set<std::string> offloaded;       // likewise
+  std::vector<std::string> layer_names;  // all, the vocabulary's too
   std::vector<Load> layers;  // all but the vocabulary's, in the order of the forward pass
   Load vocabulary;           // the embeddings and the softmax together
   int source_vocabulary = 0;
@@ -56,7 +59,7 @@ struct Problem {
     const int owners = all_reduce == AllReduce::kCentral ? 1 : replicas * cluster.processes;
     const auto of = [&](int64_t count, ParameterBytes each) {
       return static_cast<double>(count) *
-             (each.in_each_replica + static_cast<double>(each.divided) / owners);
+             (each.in_each_replica + load.resident * each.divided / owners);
     };
     return of(load.parameters - load.frozen, parameter_bytes) + of(load.frozen, frozen_bytes);
   }

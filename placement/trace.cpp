@@ -87,7 +87,8 @@ struct Hue {
 constexpr std::array kHues = {
     Hue{"encoder", "#8fc1ea", "#2f77b4"},   Hue{"decoder", "#97d5a6", "#2e8b57"},
     Hue{"attention", "#f3d37c", "#c79a14"}, Hue{"softmax", "#f4ab91", "#cf5a34"},
-    Hue{"exchange", "#a678c9", "#a678c9"},  Hue{"", "#b5bbc2", "#79828c"}};
+    Hue{"exchange", "#a678c9", "#a678c9"},  Hue{"update", "#d4699e", "#d4699e"},
+    Hue{"", "#b5bbc2", "#79828c"}};
 
 const char* color_of(const TaskTraits& traits) {
   const Hue& hue = *std::find_if(kHues.begin(), kHues.end(), [&](const Hue& candidate) {
@@ -136,7 +137,7 @@ std::string to_svg(const std::string& title, const Rows& rows, double seconds) {
         R"(<path d="M{} {}h10v12h-10z" fill="{}"/><path d="M{} {}h10v12h-10z" fill="{}"/>)", x,
         bottom + 26, hue.forward, x + 10, bottom + 26, hue.backward);
     svg += text(x + 25, bottom + 36, hue.layers.empty() ? "other" : hue.layers);
-    x += 100;
+    x += 92;
   }
   return svg + text(kLeft + kPlot, bottom + 36, "light: forward; dark: backward", "end") +
          "</svg>\n";

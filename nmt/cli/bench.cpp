@@ -28,7 +28,7 @@ Output describe(const Placement& placement, const Benchmark& result) {
       {placement.devices.begin(), placement.devices.begin() + step.plan.devices_used()});
 
   std::string text = fmt::format("{}\nplan: {}\n\n{}\n", describe_workload(placement),
-                                 describe_layout(step.plan), device_table(step.devices));
+                                 describe_layout(step.plan), device_table(step));
   text += fmt::format("measured: {:.0f} tokens/s ({:.0f} target tokens/s)\n",
                       step.tokens_per_second(), step.target_tokens_per_second());
   text += fmt::format("step: median {:.1f} ms, from {:.1f} to {:.1f}; predicted {:.1f}\n",
@@ -109,7 +109,7 @@ struct Bench final : Command {
 
   Bench() {
     options = OptionTable(config);
-    options.erase("hardware hosts network-gbits");
+    options.erase("hardware host-memory hosts network-gbits");
     options.add(Section::kWorkload,
                 {{"steps", steps, integer(1, 1e6), "Steps to time, after warming up"},
                  {"scaling", scaling, kFlag,

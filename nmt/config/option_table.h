@@ -31,6 +31,7 @@ struct ValueType {
     kPaths,
     kDuration,
     kPeriod,
+    kSize,
     kSizes,
   };
 
@@ -42,7 +43,7 @@ struct ValueType {
 
   bool is_list() const {
     return kind == Kind::kPaths || kind == Kind::kTexts || kind == Kind::kNumbers ||
-           kind == Kind::kColumns;
+           kind == Kind::kColumns || kind == Kind::kPathOrName;
   }
   bool is_path(std::string_view word) const;  // Not "-", the standard input or output.
 };

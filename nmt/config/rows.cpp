@@ -175,9 +175,15 @@ void OptionTable::add_job(JobConfig& c) {
      "On GPUs: replay steps as graphs; auto times both ways"},
     {"plan", c.plan, kFile, "Run this plan.json as it is"},
   });
+  add(Section::kMemory, {
+    {"offload", c.offload, kChoiceOf<Offload>, "Keep the optimiser on the host. On GPUs, auto does "
+     "for some or all layers, if nothing else fits or if that is faster"},
+  });
   add(Section::kDevices, {
-    {"hardware", c.hardware, {Kind::kPathOrName, "NAME|FILE"},
-     "Plan or dry-run for devices that are not here, as in 8xa100-80gb, or in a YAML file"},
+    {"hardware", c.hardware, {Kind::kPathOrName, "NAME|FILE..."}, "Plan or dry-run for devices "
+     "that are not here, as in 8xa100-80gb, or in a YAML file; several are compared"},
+    {"host-memory", c.host_memory, {Kind::kSize, "SIZE"},
+     "Of each such host, as in 32GiB (default: whatever the plan needs)"},
     {"hosts", c.hosts, integer(1, 4096), "Plan for N such hosts, with one process on each"},
     {"network-gbits", c.network_gbits, number(0.001, 1e6), "Each host's network, in Gbit/s"},
   });

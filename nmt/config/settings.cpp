@@ -103,7 +103,8 @@ PlanRequest plan_request(const JobConfig& config) {
           .file = config.plan,
           .advice = {.batch_size = batch_size(config).size,
                      .model_is_fixed = false,
-                     .has_memory_fraction = *config.gpu_memory_fraction < 1},
+                     .has_memory_fraction =
+                         *config.gpu_memory_fraction<1, .has_hosts = *config.hosts> 1},
           .kernels = kernels};
 }
 
@@ -113,9 +114,22 @@ Cluster described_cluster(const JobConfig& config) {
   return cluster;
 }
 
-std::vector<DeviceSpec> described_hardware(const JobConfig& config) {
-  return with_cudnn(described_devices(*config.hardware, device_options(config)),
-                    *config.lstm_kernel);
+std::vector<Hardware> described_hardware(const JobConfig& config) {
+  if (!config.hardware) {
+    if (!config.host_memory) return {};
+    throw InputError("--host-memory describes the host of --hardware; give both, or neither");
+  }
+  DeviceOptions options = device_options(config);
+  if (config.host_memory) options.host_memory = config.host_memory->count;
+  std::error_code not_a_file;
+  const bool is_file = std::filesystem::exists(*config.hardware, not_a_file);
+  std::vector<Hardware> candidates;
+  for (const std::string_view word : split_words(*config.hardware, is_file ? "" : ",")) {
+    const std::string name(trim(word));
+    candidates.push_back({name, with_cudnn(described_devices(name, options), *config.lstm_kernel)});
+  }
+  if (candidates.empty()) throw InputError("--hardware needs a name, as in 8xa100-80gb");
+  return candidates;
 }
 
 DataOptions data_options(const TrainConfig& config) {
@@ -173,7 +187,8 @@ Workload synthetic_workload(const PlanConfig& config) {
           .optimizer = config.optimizer,
           .typical_batch = {sentences, *config.source_length, *config.target_length},
           .sampler = word_sampler(config, std::vector<int64_t>(*config.vocab_size)),
-          .all_reduce = find_all_reduce(*config.all_reduce)};
+          .all_reduce = find_all_reduce(*config.all_reduce),
+          .offload = *config.offload};
 }
 
 StepSettings step_settings(const JobConfig& config) {

@@ -3,7 +3,7 @@
 
 #include "nmt/config.h"
 #include "nmt/data/training_data.h"
-#include "nmt/planning/planning.h"
+#include "nmt/planning/comparison.h"
 
 namespace nmt {
 
@@ -15,8 +15,8 @@ double usual_rate(const JobConfig& config);                       // without --l
 TokenizerSettings tokenizer_settings(const TrainConfig& config);  // "auto" stands for subwords.
 void check_training_precision(const JobConfig& config);
 PlanRequest plan_request(const JobConfig& config);
-Cluster described_cluster(const JobConfig& config);  // by --hosts
-std::vector<DeviceSpec> described_hardware(const JobConfig& config);
+Cluster described_cluster(const JobConfig& config);                 // by --hosts
+std::vector<Hardware> described_hardware(const JobConfig& config);  // none without --hardware
 DataOptions data_options(const TrainConfig& config);
 
 // `counts` says how often each target id occurs. Null for the full softmax.

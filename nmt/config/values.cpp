@@ -88,6 +88,7 @@ Words checked_words(const ValueType& type, Words words) {
   if (type.kind == kColumns) return words_of(value_of<Columns>(words));
   if (type.kind == kDuration) value_of<Duration>(words);
   if (type.kind == kPeriod) value_of<Period>(words);
+  if (type.kind == kSize) value_of<Bytes>(words);
   if (type.kind == kSizes) value_of<std::vector<int64_t>>(words);
   if (type.kind == kChoice) {
     const std::vector<std::string_view> choices = split_words(type.shown, "|");
@@ -197,6 +198,14 @@ void read_value(const Words& words, std::vector<int64_t>& value) {
     }
   }
 }
+
+void read_value(const Words& words, Bytes& value) {
+  const auto sizes = value_of<std::vector<int64_t>>(words);
+  if (sizes.size() > 1) throw InputError("takes one size, not a list");
+  value = sizes.front();
+}
+
+Words words_of(const Bytes& value) { return words_of(std::vector{value.count}); }
 
 // In the largest unit that gives a whole number.
 Words words_of(const Duration& value) {

@@ -1,7 +1,7 @@
 // Between the words of an option and its value. Words of the wrong form throw InputError.
 #pragma once
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cstdint>
 #include <map>
@@ -23,6 +23,7 @@ void read_value(const Words& words, Duration& value);  // as in 90, 90s, 30m, 1.
 void read_value(const Words& words, Period& value);  // steps, a duration with its unit, or "epoch"
 void read_value(const Words& words,
                 std::vector<int64_t>& value);  // bytes, as in 6GiB or 512MB,2GiB
+void read_value(const Words& words, Bytes& value);
 
 template <class T>
 T value_of(const Words& words) {
@@ -31,7 +32,7 @@ T value_of(const Words& words) {
   } else if constexpr (std::is_same_v<T, int> || std::is_same_v<T, int64_t>) {
     return static_cast<T>(value_of<double>(words));
   } else if constexpr (std::is_constructible_v<T, std::string>) {
-    return words.front();
+    return fmt::to_string(fmt::join(words, ","));
   } else if constexpr (std::is_same_v<T, std::vector<Path>> || std::is_same_v<T, Words>) {
     return {words.begin(), words.end()};
   } else {
@@ -41,6 +42,7 @@ T value_of(const Words& words) {
   }
 }
 
+Words words_of(const Bytes& value);
 Words words_of(const Columns& value);
 Words words_of(const Duration& value);
 Words words_of(const Period& value);

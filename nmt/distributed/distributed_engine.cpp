@@ -92,8 +92,8 @@ void DistributedEngine::initialize(uint64_t seed) {
 void DistributedEngine::read(const std::string& name, ParameterState state, int64_t first,
                              std::span<float> values) {
   engine_->read(name, state, first, values);
-  // Every replica has all the weights, unless those are rounded.
-  if (state == ParameterState::kWeights && !engine_->model().has_master_weights()) return;
+  // Every replica has all the weights, unless the exact ones are master weights.
+  if (state == ParameterState::kWeights && !engine_->model().has_master_weights(name)) return;
   broadcast(Request::kRead, name, state, Range{first, first + std::ssize(values)});
   for (const auto& [begin, slice] : gather<std::pair<int64_t, std::vector<float>>>({}))
     std::ranges::copy(slice, values.begin() + (begin - first));

@@ -80,7 +80,7 @@ TrainResult follow(const ProcessGroup& group, const OptionTable& options) {
     devices = training_devices(group);
     Message(describe(devices), devices.front().lstm_library != nullptr).send_to(0);
     for (const DeviceSpec& device : devices)
-      Message(device.memory_limit, device.memory_available).send_to(0);
+      Message(device.memory_limit, device.memory_available, device.host_memory).send_to(0);
   }
 }
 
@@ -103,6 +103,7 @@ std::vector<DeviceSpec> ProcessGroup::find_devices() const {
       reply = Message::from(process);
       device.memory_limit = std::min(device.memory_limit, reply.take<int64_t>());
       device.memory_available = std::min(device.memory_available, reply.take<int64_t>());
+      device.host_memory = std::min(device.host_memory, reply.take<int64_t>());
       if (!has_library) device.lstm_library.reset();
     }
   }

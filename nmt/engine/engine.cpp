@@ -16,8 +16,7 @@ namespace {
 
 // A stream starts its device's LSTM library, if it has one.
 Devices open_planned_devices(const Placement& placement) {
-  std::vector<DeviceSpec> specs = placement.devices;
-  specs.resize(placement.plan.devices_used());
+  std::vector<DeviceSpec> specs = planned_devices(placement.devices, placement.plan);
   for (DeviceSpec& spec : specs) {
     if (!placement.plan.kernels.cudnn) spec.lstm_library.reset();
   }
@@ -302,7 +301,7 @@ std::string Engine::describe_load(const PreparedStep& step, const StepResult& re
 }
 
 int64_t Engine::spare_bytes(Device& device) const {
-  return placement_.peak_bytes[device.index()] - device.pool().allocated();
+  return placement_.peak_of(device) - device.pool().allocated();
 }
 
 bool Engine::within_plan(const Schedule& schedule) const {

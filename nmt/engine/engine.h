@@ -82,7 +82,7 @@ class Engine {
   std::string describe_load(const PreparedStep& step, const StepResult& result) const;
 
   const Placement& placement() const { return placement_; }
-  const Devices& devices() const { return devices_; }  // those that the plan uses
+  const Devices& devices() const { return devices_; }  // those that the plan uses, then any host
   const Ensemble& models() const { return models_; }
   const Model& model() const { return models_.front(); }
   const Exchanges& exchanges() const { return exchanges_; }

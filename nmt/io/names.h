@@ -25,6 +25,7 @@ constexpr std::string_view names(LstmKernel) { return "auto|cudnn|fused"; }
 constexpr std::string_view names(NamedFormat) { return "auto|text|tsv|csv|json|xml|parlai"; }
 constexpr std::string_view names(NormKind) { return "rms|none"; }
 constexpr std::string_view names(Normalization) { return "nfc|nfkc|none|nfd"; }
+constexpr std::string_view names(Offload) { return "auto|optimizer|none"; }
 constexpr std::string_view names(Optimizer) { return "adam|sgd"; }
 constexpr std::string_view names(Precision) { return "fp32|tf32|bf16|fp16|int8"; }
 constexpr std::string_view names(RateDecay) { return "constant|linear|inverse-sqrt|halving"; }

@@ -67,7 +67,7 @@ std::vector<Model::Slice> Model::locate(const std::string& tensor, ParameterStat
       };
       if (state == ParameterState::kWeights) {
         add(bucket.master, bucket.owned.begin, false);
-        add(bucket.weights, 0, has_master_weights() || replica.index > 0);
+        add(bucket.weights, 0, has_master_weights(tensor) || replica.index > 0);
       } else {
         add(bucket.slots[static_cast<size_t>(state) - 1], bucket.owned.begin, false);
       }

@@ -17,10 +17,10 @@ class Model {
   std::optional<Optimizer> optimizer() const { return spec_.optimizer; }
   const std::deque<Replica>& replicas() const { return replicas_; }
 
-  // Whether the exact weights are fp32 ones beside those that products read. Like the optimiser's
-  // state, they are divided among the replicas.
-  bool has_master_weights() const {
-    return static_cast<bool>(replicas_.front().buckets.front().master.tensor());
+  // Whether a tensor's exact weights are fp32 ones beside those that products read. Like the
+  // optimiser's state, they are divided among the replicas.
+  bool has_master_weights(const std::string& tensor) const {
+    return static_cast<bool>(replicas_.front().tensors.at(tensor).front().bucket->master.tensor());
   }
 
   void record_zeroing(Program& program) const;

@@ -53,6 +53,7 @@ Replica::Replica(const ModelSpec& spec, const Devices& devices, int replica)
       layers_(model_layers(spec.config, spec.member)) {
   for (int position = 0; position < spec.plan.group_size; ++position)
     group.push_back(devices.at(replica * spec.plan.group_size + position).get());
+  if (!spec.plan.offloaded.empty()) host = devices.back().get();
   for (const LayerInfo& layer : layers_) {
     if (layer.by_vocabulary()) {
       for (const auto& [device, source, target] : spec.plan.shards)
@@ -63,6 +64,7 @@ Replica::Replica(const ModelSpec& spec, const Devices& devices, int replica)
     const std::vector<Range> units = shard_units(spec.config.hidden_size, std::ssize(positions));
     for (size_t k = 0; k < units.size(); ++k) add_shard({layer, positions[k], units[k]});
   }
+  add_host_buffers();
   if (spec.config.tying == Tying::kAll) target_embedding.shards = source_embedding.shards;
   if (spec.config.scale_embeddings) {
     source_embedding.scale = target_embedding.scale =
@@ -137,13 +139,33 @@ const Bucket& Replica::add_bucket(const Shard& shard, bool frozen, int64_t eleme
                                                .weights = std::move(weights),
                                                .owned = spec_.route.owned(number, size)});
   if (!spec_.optimizer) return bucket;
-  if (device.storage_type() != DataType::kFloat32)
-    bucket.master = pool.allocate(1, bucket.owned.size());
+  bucket.offloaded = plan.offloaded.contains(layer.name);
+  Pool& owner = bucket.offloaded ? host->pool() : pool;
+  if (device.storage_type() != DataType::kFloat32 || (bucket.offloaded && !frozen))
+    bucket.master = owner.allocate(1, bucket.owned.size());
   if (frozen) return bucket;
   bucket.gradients = pool.allocate(1, size);
   bucket.slots.resize(spec_of(*spec_.optimizer).slots.size());
-  for (Allocation& slot : bucket.slots) slot = pool.allocate(1, bucket.owned.size());
+  for (Allocation& slot : bucket.slots) slot = owner.allocate(1, bucket.owned.size());
   return bucket;
+}
+
+void Replica::add_host_buffers() {
+  std::vector<int64_t> largest(group.size());
+  for (const Bucket& bucket : buckets) {
+    if (!bucket.offloaded || !bucket.trained()) continue;
+    largest[bucket.position] = std::max(largest[bucket.position], bucket.owned.size());
+  }
+  host_buffers.resize(group.size());
+  for (size_t position = 0; position < group.size(); ++position) {
+    const int64_t piece = std::min(largest[position], HostBuffers::kLargestPiece);
+    if (piece == 0) continue;
+    Device& device = *group[position];
+    Pool& pool = host->pool();
+    host_buffers[position] = {pool.allocate_pinned(device, 2 * piece),
+                              pool.allocate_pinned(device, 2 * piece, device.storage_type()),
+                              pool.allocate_pinned(device, 1)};
+  }
 }
 
 WeightLayout Replica::layout_for(TensorUse use) const {

@@ -21,15 +21,25 @@ namespace nmt {
 // Any that are frozen have a bucket of their own, without gradients or slots.
 struct Bucket {
   const LayerInfo* layer = nullptr;
-  int position = 0;               // of its device in the group
-  Allocation weights;             // [1, n] in the device's storage type
-  Allocation gradients;           // [1, n]
-  Range owned;                    // the elements that this replica updates
-  Allocation master;              // [1, owned] the weights in fp32, if the job trains in 16 bits
+  int position = 0;      // of its device in the group
+  Allocation weights;    // [1, n] in the device's storage type
+  Allocation gradients;  // [1, n]
+  Range owned;           // the elements that this replica updates
+  Allocation master;     // [1, owned] the weights in fp32, for 16 bits or an update on the host
   std::vector<Allocation> slots;  // [1, owned] each: the optimiser's state
+  bool offloaded = false;         // The last two lie on the host.
 
   Device& device() const { return weights.tensor().device(); }
   bool trained() const { return static_cast<bool>(gradients.tensor()); }
+};
+
+// Pinned memory through which one device's offloaded buckets pass, a piece at a time. The two
+// halves of each take turns, so that the copies run beside the host's update.
+struct HostBuffers {
+  static constexpr int64_t kLargestPiece = 8 << 20;  // elements
+
+  Allocation gradients, weights;  // [1, 2 pieces]; absent if the device has nothing to send
+  Allocation squared_norm;
 };
 
 // A tensor, or a shard's rows of it.
@@ -67,6 +77,8 @@ class Replica {
   bool input_feeding;
   bool joint_norm;
   std::vector<Device*> group;
+  Device* host = nullptr;                                   // if the plan offloads
+  std::vector<HostBuffers> host_buffers;                    // by position in the group
   std::deque<Bucket> buckets;                               // in the order of the forward pass
   std::map<std::string, std::vector<TensorShard>> tensors;  // by tensor, in the order of the shards
   std::vector<PackedShard> packed;  // A tensor that is only read so is not in a bucket.
@@ -93,6 +105,7 @@ class Replica {
   // Some columns, or all, of the shard's rows of a tensor.
   Parameter parameter_for(const Shard& shard, const TensorInfo& tensor, TensorUse use, Range cols);
   void add_shard(const Shard& shard);
+  void add_host_buffers();
 
   const ModelSpec& spec_;
   const std::vector<LayerInfo> layers_;

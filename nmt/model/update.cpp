@@ -142,15 +142,75 @@ std::vector<Tensor> squared_norms(Program& program, const Model& model,
   return shares;
 }
 
-// `inputs` has what all of a device's buckets share.
-void update_bucket(Program& program, const Bucket& bucket, Optimizer optimizer,
-                   const StepSettings& settings, UpdateInputs inputs) {
-  inputs.gradients = owned_part(bucket, bucket.gradients);
-  inputs.master = owned_part(bucket, bucket.weights);
-  if (bucket.master.tensor()) inputs.weights = std::exchange(inputs.master, bucket.master.tensor());
-  std::vector<Tensor> slots(bucket.slots.size());
-  std::ranges::transform(bucket.slots, slots.begin(), &Allocation::tensor);
-  program.add(spec_of(optimizer).update(inputs, slots, settings));
+// The update of one replica's buckets on one device.
+class DeviceUpdate {
+ public:
+  // `shared` has what all its buckets share.
+  DeviceUpdate(Program& program, Optimizer optimizer, const StepSettings& settings,
+               const UpdateInputs& shared, const HostBuffers& buffers, const Tensor& host_scalars)
+      : program_(program),
+        optimizer_(optimizer),
+        settings_(settings),
+        on_device_(shared),
+        on_host_{.squared_norm = buffers.squared_norm.tensor(),
+                 .scalars = host_scalars,
+                 .max_norm = shared.max_norm},
+        buffers_(buffers) {
+    if (on_host_.squared_norm) program.add(Copy{on_host_.squared_norm, shared.squared_norm});
+  }
+
+  void add(const Bucket& bucket) {
+    if (bucket.offloaded) return add_on_host(bucket);
+    UpdateInputs inputs = on_device_;
+    inputs.gradients = owned_part(bucket, bucket.gradients);
+    inputs.master = owned_part(bucket, bucket.weights);
+    if (bucket.master.tensor())
+      inputs.weights = std::exchange(inputs.master, bucket.master.tensor());
+    update(inputs, bucket, {0, bucket.owned.size()});
+  }
+
+ private:
+  void add_on_host(const Bucket& bucket) {
+    const int64_t half = buffers_.gradients.tensor().cols / 2;
+    for (int64_t first = 0; first < bucket.owned.size(); first += half, ++pieces_) {
+      const int64_t count = std::min(half, bucket.owned.size() - first);
+      UpdateInputs inputs = on_host_;
+      inputs.master = bucket.master.tensor().slice_cols(first, count);
+      inputs.gradients = buffers_.gradients.tensor().slice_cols(pieces_ % 2 * half, count);
+      inputs.weights = buffers_.weights.tensor().slice_cols(pieces_ % 2 * half, count);
+      program_.add(
+          Copy{inputs.gradients, owned_part(bucket, bucket.gradients).slice_cols(first, count)});
+      update(inputs, bucket, {first, first + count});
+      program_.add(
+          Copy{owned_part(bucket, bucket.weights).slice_cols(first, count), inputs.weights});
+    }
+  }
+
+  void update(const UpdateInputs& inputs, const Bucket& bucket, Range elements) {
+    std::vector<Tensor> slots(bucket.slots.size());
+    std::ranges::transform(bucket.slots, slots.begin(), [&](const Allocation& slot) {
+      return slot.tensor().slice_cols(elements.begin, elements.size());
+    });
+    program_.add(spec_of(optimizer_).update(inputs, slots, settings_));
+  }
+
+  Program& program_;
+  Optimizer optimizer_;
+  const StepSettings& settings_;
+  UpdateInputs on_device_, on_host_;
+  const HostBuffers& buffers_;
+  int64_t pieces_ = 0;  // that have passed through the buffers
+};
+
+// The indices of the trained buckets. Offloaded ones come last, as the backward pass leaves them,
+// so that the first gradients reach the host during that pass.
+std::vector<size_t> update_order(const std::deque<Bucket>& buckets) {
+  std::vector<size_t> order, offloaded;
+  for (size_t b = 0; b < buckets.size(); ++b) {
+    if (buckets[b].trained()) (buckets[b].offloaded ? offloaded : order).push_back(b);
+  }
+  order.insert(order.end(), offloaded.rbegin(), offloaded.rend());
+  return order;
 }
 
 }  // namespace
@@ -176,22 +236,24 @@ Tensor record_update(Program& program, const Model& model, const Exchanges& exch
   const std::array<float, kUpdateScalars> scalars{
       step_size, deviation_scale, 1 / loss_scale,
       1 - settings.learning_rate * settings.weight_decay};
-  std::vector<std::vector<UpdateInputs>> shared(norms.size());  // by replica and position
-  for (size_t r = 0; r < norms.size(); ++r) {
-    for (Device* device : model.replicas()[r].group) {
-      shared[r].push_back({.squared_norm = program.on(*device, norms[r]),
-                           .scalars = program.upload_floats(*device, scalars),
-                           .max_norm = settings.clip_norm});
+  Device* host = model.replicas().front().host;
+  const Tensor host_scalars = host ? program.upload_floats(*host, scalars) : Tensor{};
+  std::vector<std::deque<DeviceUpdate>> updates(norms.size());  // by replica and position
+  for (const Replica& replica : model.replicas()) {
+    for (size_t position = 0; Device * device : replica.group) {
+      const UpdateInputs shared{.squared_norm = program.on(*device, norms[replica.index]),
+                                .scalars = program.upload_floats(*device, scalars),
+                                .max_norm = settings.clip_norm};
+      updates[replica.index].emplace_back(program, *model.optimizer(), settings, shared,
+                                          replica.host_buffers[position++], host_scalars);
     }
   }
-  BucketExchange weights(program, model, exchanges, &Bucket::weights, all, /*groups=*/1);
-  for (size_t b = 0; b < buckets.size(); ++b) {
-    if (!buckets[b].trained()) continue;
+  // The host takes long enough to hide the earlier groups behind it.
+  BucketExchange weights(program, model, exchanges, &Bucket::weights, all, /*groups=*/host ? 4 : 1);
+  for (const size_t b : update_order(buckets)) {
     begin(program, "update");
-    for (size_t r = 0; r < norms.size(); ++r) {
-      const Bucket& bucket = model.replicas()[r].buckets[b];
-      update_bucket(program, bucket, *model.optimizer(), settings, shared[r][bucket.position]);
-    }
+    for (const Replica& replica : model.replicas())
+      updates[replica.index][buckets[b].position].add(replica.buckets[b]);
     weights.add(b);
   }
   weights.flush();

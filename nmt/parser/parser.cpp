@@ -217,6 +217,7 @@ OptionValues Parser::apply(const OptionValues& values) const {
 void ignore_described_hardware(TrainConfig& config, const OptionValues& direct) {
   if (!direct.contains("hardware")) config.hardware.reset();
   if (!direct.contains("hosts")) config.hosts.reset();
+  if (!direct.contains("host-memory")) config.host_memory.reset();
 }
 
 }  // namespace nmt

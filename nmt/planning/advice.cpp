@@ -5,107 +5,103 @@
 #include <utility>
 
 #include "nmt/planning/calibration.h"
+#include "nmt/planning/changes.h"
 #include "nmt/planning/dry_run.h"
 
 namespace nmt {
 namespace {
 
 constexpr double kPoorUse = 0.6;  // of the speed that so many devices should give
-constexpr double kGoodUse = 0.7;
-constexpr int64_t kAdviceEffort = kFullEffort / 4;
 
 // The plan's speed as a share of what its job's devices would give if each were as fast as the
 // first is alone, with the whole batch and memory to spare.
-double efficiency(const Workload& workload, const std::vector<DeviceSpec>& devices,
-                  const Plan& plan) {
-  const Problem problem = make_problem(workload, devices);
+double efficiency(const Placement& placement) {
+  const Problem problem = make_problem(placement.workload, placement.devices);
   double alone = problem.vocabulary.seconds;
   for (const Load& layer : problem.layers) alone += layer.seconds;
-  return alone / problem.step_seconds(plan) / static_cast<double>(devices.size());
+  return alone * placement.devices.front().speeds.correction /
+         problem.step_seconds(placement.plan) / static_cast<double>(placement.devices.size());
 }
 
-// The first doubling of the batch with which replicas of the smallest group that fits do well.
-std::optional<int> batch_for_good_use(const Placement& placement) {
-  const auto devices = static_cast<int>(placement.devices.size());
-  int group = placement.plan.group_size;
-  for (const PlanEstimate& estimate : placement.runners_up) {
-    if (estimate.fits()) group = std::min(group, estimate.plan.group_size);
-  }
-  while (devices % group != 0) ++group;
-
-  // The step is timed on one replica's share, which spares a dry run of the whole batch.
-  const std::vector<DeviceSpec> one_group(placement.devices.begin(),
-                                          placement.devices.begin() + group);
-  const int replicas = devices / group * placement.plan.processes;
-  constexpr int kMostPerReplica = 8192;
-  int64_t effort = 0;
-  for (int factor = 2;
-       effort < kAdviceEffort &&
-       placement.workload.typical_batch.sentences * factor / replicas <= kMostPerReplica;
-       factor *= 2) {
-    const Workload larger = placement.workload.with_batch_scaled(factor);
-    Workload share = larger.with_batch_scaled(1.0 / replicas);
-    share.cluster = {};
-    const Problem problem = make_problem(share, one_group);
-    std::vector<PlanEstimate> found = search_plans(problem, {.replicas = 1}, kLeastEffort);
-    if (found.empty()) break;
-    effort += problem.effort_spent();
-    PlanEstimate& best = found.front();
-    best.plan.processes = placement.plan.processes;
-    best.plan.replicas = devices / group;
-    best.plan.all_reduce = choose_all_reduce({placement.devices, larger.cluster, larger.all_reduce},
-                                             {devices / group, group});
-    if (efficiency(larger, placement.devices, best.plan) >= kGoodUse)
-      return larger.typical_batch.sentences;
-  }
-  return std::nullopt;
-}
-
-}  // namespace
-
-std::vector<std::string> note_poor_use(const Placement& placement, const LayoutOptions& fixed) {
+// Empty if the devices are used well.
+std::string describe_poor_use(const Placement& placement, const PlanRequest& request) {
   const auto devices = static_cast<int>(placement.devices.size()) * placement.plan.processes;
-  if (devices == 1) return {};
+  if (devices == 1) return "";
   const int idle = devices - placement.plan.devices_used() * placement.plan.processes;
-  const double use = efficiency(placement.workload, placement.devices, placement.plan);
-  if (idle == 0 && use >= kPoorUse) return {};
+  const double use = efficiency(placement);
+  if (idle == 0 && use >= kPoorUse) return "";
 
   Workload alone = placement.workload;
   alone.cluster = {};
   alone.all_reduce.reset();
+  alone.offload = Offload::kNone;
+  int64_t effort = 0;
+  const double on_one =
+      predicted_speed(alone, {placement.devices.front()}, {.kernels = request.kernels}, effort);
+  const double speed_up = on_one > 0 ? predicted_speed(placement) / on_one : 0;
+  if (idle == 0 && speed_up >= kPoorUse * devices) return "";
   std::string note =
-      find_fit(make_problem(alone, {placement.devices.front()}), {}, kQuickEffort)
+      on_one > 0
           ? fmt::format("the {} devices are predicted to be only {:.1f} times as fast as one",
-                        devices, use * devices)
+                        devices, speed_up)
           : fmt::format(
-                "the model needs several devices, but the {} are predicted to spend {:.0f}% of "
-                "their time on waiting, sending and smaller products",
+                "one device does not hold the model and its optimiser, but the {} are "
+                "predicted to spend {:.0f}% of their time on waiting, sending and smaller "
+                "products",
                 devices, 100 * std::max(0.0, 1 - use));
   if (idle > 0)
-    note += fmt::format(", and {} will stay idle because using more would gain nothing", idle);
-  if (fixed != LayoutOptions{})
-    return {note +
-            " in the layout that was asked for; without layout options, the planner looks for a "
-            "better one"};
-  const std::optional<int> batch = batch_for_good_use(placement);
-  if (!batch) return {note + ". No larger batch that was tried would use them all well"};
-  return {note + fmt::format(": a batch of {} sentences is too little work to share. A "
-                             "--batch-size of about {} sentences would use them all well",
-                             placement.workload.typical_batch.sentences, *batch)};
+    note +=
+        fmt::format(", and {} will stay idle, since no plan that was tried gains from them", idle);
+  return request.layout == LayoutOptions{} ? note : note + ", in the layout that was asked for";
 }
 
-std::string note_input_feeding(const Placement& placement, const LayoutOptions& fixed) {
+std::string note_input_feeding(const Placement& placement, const PlanRequest& request) {
   Workload gnmt = placement.workload;
   gnmt.model.decoder = DecoderKind::kGnmt;
-  const std::vector<PlanEstimate> found =
-      search_plans(make_problem(gnmt, placement.devices), fixed, kAdviceEffort);
+  int64_t effort = 0;
+  const double speed = predicted_speed(gnmt, placement.devices, request, effort);
   std::string note =
       "with input feeding each of the decoder's steps waits for all its layers and the attention, "
       "so they cannot overlap on several devices";
-  if (found.empty()) return note;
-  DryRun run(placement.workload, placement.devices, placement.plan, DryRun::Scope::kQuick);
+  if (speed == 0) return note;
   return fmt::format("{}; --decoder gnmt is predicted to train {:.1f} times as fast here", note,
-                     run.step_seconds() / found.front().seconds);
+                     speed / predicted_speed(placement));
+}
+
+}  // namespace
+
+void advise(Placement& placement, const PlanRequest& request) {
+  std::string poor_use = describe_poor_use(placement, request);
+  const bool for_report = request.advice.for_report;
+  if (for_report || !poor_use.empty()) placement.changes = try_changes(placement, request);
+  // A report lists them all.
+  const auto best = std::ranges::find(placement.changes, Change::Verdict::kHelps, &Change::verdict);
+  if (!for_report && best != placement.changes.end())
+    poor_use += fmt::format(". With {}: {}", best->options, describe_gain(*best));
+  if (!poor_use.empty()) placement.notes.push_back(poor_use);
+  if (placement.workload.model.decoder == DecoderKind::kInputFeeding &&
+      placement.devices.size() > 1) {
+    placement.notes.push_back(note_input_feeding(placement, request));
+  }
+}
+
+std::string blame_memory(const Placement& placement) {
+  constexpr double kMuchFaster = 1.25;
+  constexpr int kMostSentences = 512;  // in a micro-batch; more gain little, and take long to try
+  const Workload& workload = placement.workload;
+  Placement roomy = placement;
+  const int64_t share = divide_up(workload.typical_batch.sentences, roomy.plan.all_replicas());
+  roomy.plan.micro_batches = static_cast<int>(divide_up(share, kMostSentences));
+  if (roomy.plan.micro_batches >= placement.plan.micro_batches) return "";
+  const double gain = predicted_speed(roomy) / predicted_speed(placement);
+  if (gain < kMuchFaster) return "";
+  roomy.peak_bytes =
+      DryRun(workload, roomy.devices, roomy.plan, DryRun::Scope::kQuick).peak_bytes();
+  if (fits(roomy)) return "";
+  return fmt::format(
+      "memory, which forces {} micro-batches; with room for {}, this plan would be {:.1f} times as "
+      "fast",
+      placement.plan.micro_batches, roomy.plan.micro_batches, gain);
 }
 
 void suggest_bf16(Placement& placement, const Calibrate& calibrate) {
@@ -157,7 +153,7 @@ int largest_batch(const Placement& placement, int ceiling) {
   int too_many = ceiling + 1;
   std::pair<int, double> earlier = {0, 0};
   std::pair<int, double> latest = {present, fullness(present)};
-  for (int tries = 0; tries < 8 && fitting + 1 < too_many && effort < 2 * kAdviceEffort; ++tries) {
+  for (int tries = 0; tries < 8 && fitting + 1 < too_many && effort < kFullEffort / 2; ++tries) {
     const double slope = (latest.second - earlier.second) / (latest.first - earlier.first);
     const double wanted =
         slope > 0 ? latest.first + (0.99 - latest.second) / slope : 2.0 * latest.first;

@@ -5,11 +5,11 @@
 
 namespace nmt {
 
-// Nothing if the devices are used well.
-std::vector<std::string> note_poor_use(const Placement& placement, const LayoutOptions& fixed);
+// Adds the changes and notes for a plan that the planner chose.
+void advise(Placement& placement, const PlanRequest& request);
 
-// What input feeding costs on these devices.
-std::string note_input_feeding(const Placement& placement, const LayoutOptions& fixed);
+// What a lack of memory costs in micro-batches; empty if that is little.
+std::string blame_memory(const Placement& placement);
 
 // `auto` stays fp32 on CPUs, so that results are the same on all. This adds a note if the same plan
 // is predicted to be much faster in bf16.

@@ -17,7 +17,7 @@ constexpr double kHostSecondsPerTask = 2e-6;
 
 // A dry run measures what a plan would need; it is for its caller to compare that with the limits.
 Devices unlimited(std::vector<DeviceSpec> specs, const Plan& plan) {
-  specs.resize(plan.devices_used());
+  specs = planned_devices(std::move(specs), plan);
   for (DeviceSpec& spec : specs) spec.memory_limit = INT64_MAX / 2;
   return dry_devices(specs);
 }
@@ -32,7 +32,8 @@ double tasks_in(const Schedule& step, const Omitted& omitted) {
 }
 
 int replicas_held(const Workload& workload, const Plan& plan, DryRun::Scope scope) {
-  const bool independent = !workload.optimizer || plan.all_reduce == AllReduce::kNccl;
+  const bool independent =
+      !workload.optimizer || (plan.all_reduce == AllReduce::kNccl && plan.offloaded.empty());
   return scope == DryRun::Scope::kQuick && independent ? 1 : plan.replicas;
 }
 
@@ -116,6 +117,7 @@ void profile(Workload workload, Problem& problem) {
   for (int member = 0; const ModelConfig& model : workload.models())
     std::ranges::move(model_layers(model, member++), std::back_inserter(layers));
   for (const LayerInfo& layer : layers) {
+    problem.layer_names.push_back(layer.name);
     if (layer.kind == LayerKind::kSoftmax) problem.vocabulary.name = layer.name;
     Load& load =
         layer.by_vocabulary() ? problem.vocabulary : problem.layers.emplace_back(Load{layer.name});
@@ -136,7 +138,7 @@ void profile(Workload workload, Problem& problem) {
   std::map<std::string_view, double> seconds;
   for (size_t i = 0; i < step.predicted.size(); ++i) {
     seconds[step.program.tasks()[i].traits.label] +=
-        (step.predicted[i].end - step.predicted[i].start) * problem.devices[0].speeds.correction;
+        step.predicted[i].end - step.predicted[i].start;
   }
   const double update_rate =
       seconds["update"] / static_cast<double>(parameter_count(workload.model));
@@ -168,6 +170,12 @@ Batch random_batch(const ModelConfig& model, BatchShape shape) {
                 sentence(derive_key(1, i), shape.target_length, model.target_vocab_size)};
   }
   return batch;
+}
+
+std::vector<DeviceSpec> planned_devices(std::vector<DeviceSpec> specs, const Plan& plan) {
+  specs.resize(plan.devices_used());
+  if (!plan.offloaded.empty()) specs.push_back(host_of(specs));
+  return specs;
 }
 
 Exchanges open_exchanges(const Workload& workload, const Plan& plan, const Devices& devices) {
@@ -339,6 +347,16 @@ std::vector<int64_t> DryRun::peak_bytes() {
     if (!spec.is_gpu() && peaks[i] + recorded > spec.memory_available) peaks[i] += recorded;
   }
   return peaks;
+}
+
+int64_t DryRun::host_bytes() {
+  Device* host = model_.replicas().front().host;
+  return host ? host->pool().allocated() + typical_step().workspace_bytes(*host) : 0;
+}
+
+int64_t DryRun::recorded_bytes() {
+  const Schedule& step = typical_step();
+  return std::llround(tasks_in(step, omitted_)) * kHostBytesPerTask;
 }
 
 Problem make_problem(const Workload& workload, const std::vector<DeviceSpec>& devices) {

@@ -15,6 +15,9 @@ namespace nmt {
 // The same ids for the same shape: `bench` runs the very batch that was planned for.
 Batch random_batch(const ModelConfig& model, BatchShape shape);
 
+// Those that the plan uses, and then the host if it offloads.
+std::vector<DeviceSpec> planned_devices(std::vector<DeviceSpec> specs, const Plan& plan);
+
 // What a dry run and an Engine both hold. A job that does not train has no exchanges. If NCCL
 // cannot be used, every process throws the same Error.
 Exchanges open_exchanges(const Workload& workload, const Plan& plan, const Devices& devices);
@@ -47,6 +50,10 @@ class DryRun {
   // The most that each device in use will hold: the parameters' state, and the largest of the worst
   // batch, the longest pair to score and the longest sentence to translate. Saving needs nothing.
   std::vector<int64_t> peak_bytes();
+  // The same for the host's pool, which no batch changes.
+  int64_t host_bytes();
+  // What a process's recorded steps take, outside any pool.
+  int64_t recorded_bytes();
 
   int64_t tasks_scheduled() const { return tasks_scheduled_; }
 

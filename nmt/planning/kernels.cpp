@@ -54,7 +54,9 @@ std::vector<Candidate> list_candidates(const Placement& plain, const KernelOptio
 Placement with_kernels(Placement placement, const Kernels& kernels) {
   placement.plan.kernels = kernels;
   if (!kernels.cudnn) return placement;  // Graphs take nothing from the pool.
-  placement.peak_bytes = dry_run(placement.workload, placement.devices, placement.plan).peak_bytes;
+  const Placement tried = dry_run(placement.workload, placement.devices, placement.plan);
+  placement.peak_bytes = tried.peak_bytes;
+  placement.host_bytes = tried.host_bytes;
   if (!fits(placement)) throw OutOfMemory("cuDNN would need more memory than there is");
   return placement;
 }

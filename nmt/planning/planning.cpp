@@ -1,9 +1,12 @@
 #include "nmt/planning/planning.h"
 
+#include <numeric>
+
 #include "nmt/model/decoding.h"
 #include "nmt/planning/advice.h"
 #include "nmt/planning/dry_run.h"
 #include "nmt/planning/kernels.h"
+#include "nmt/planning/offload.h"
 #include "nmt/planning/refusal.h"
 #include "placement/plan_file.h"
 #include "src/base/errors.h"
@@ -24,6 +27,12 @@ std::string contradiction(const Workload& workload, const LayoutOptions& fixed, 
   if (workload.all_reduce && plan.all_replicas() > 1 && workload.all_reduce != plan.all_reduce) {
     return fmt::format("--all-reduce is {}, but the plan has {}",
                        all_reduce_name(*workload.all_reduce), all_reduce_name(plan.all_reduce));
+  }
+  if (workload.offload == Offload::kNone && !plan.offloaded.empty())
+    return "--offload is none, but the plan has layers under \"offload\"";
+  if (workload.offload == Offload::kOptimizer &&
+      plan.offloaded.size() < model_layers(workload.model).size()) {
+    return "--offload is optimizer, but the plan does not have every layer under \"offload\"";
   }
   const std::tuple<const char*, int, int64_t> options[] = {
       {"replicas", fixed.replicas, plan.all_replicas()},
@@ -100,46 +109,65 @@ std::optional<Placement> keep_previous(const Workload& workload, const Problem& 
 
 std::optional<Placement> search(const Workload& workload, const Problem& problem,
                                 const LayoutOptions& fixed) {
-  // One device has nothing to gain from a search but room.
-  const int64_t effort = problem.devices.size() == 1 ? kFullEffort / 50 : kFullEffort;
-  const std::vector<PlanEstimate> estimates = search_plans(problem, fixed, effort);
+  const std::vector<PlanEstimate> estimates =
+      search_with_offload(workload, problem, fixed, effort_for(problem.devices));
   if (estimates.empty()) return std::nullopt;
   Placement placement = dry_run(workload, problem.devices, estimates.front().plan);
   placement.runners_up.assign(estimates.begin() + 1, estimates.end());
-  if (!workload.optimizer) return placement;
-  placement.notes = note_poor_use(placement, fixed);
-  if (workload.model.decoder == DecoderKind::kInputFeeding && problem.devices.size() > 1)
-    placement.notes.push_back(note_input_feeding(placement, fixed));
+  if (placement.host_bytes > room_on_host(placement)) {
+    throw OutOfMemory("the model does not fit: {}. Give --offload auto, or use a larger machine",
+                      describe_overflow(placement));
+  }
   return placement;
 }
 
-// With the plain kernels. A saved plan may add to the request's wishes for others.
-Placement lay_out(const Workload& workload, const std::vector<DeviceSpec>& devices,
-                  PlanRequest& request) {
-  const Problem problem = make_problem(workload, devices);
+struct Choice {
   std::optional<Placement> placement;
+  bool saved = false;  // rather than searched for
+};
+
+Choice choose_plan(const Workload& workload, const std::vector<DeviceSpec>& devices,
+                   PlanRequest& request) {
+  if (!devices.front().is_gpu() && request.kernels.cudnn == true)
+    throw InputError("--lstm-kernel cudnn needs NVIDIA GPUs; give auto or fused");
+  if (!devices.front().is_gpu() && request.kernels.graphs == true)
+    throw InputError("--cuda-graphs true needs NVIDIA GPUs; give auto or false");
+  const Problem problem = make_problem(workload, devices);
+  std::optional<Placement> plain;  // A saved plan may add to the request's wishes for kernels.
   if (request.file) {
-    placement = follow_file(workload, problem, request);
+    plain = follow_file(workload, problem, request);
   } else if (request.previous) {
-    placement = keep_previous(workload, problem, request);
+    plain = keep_previous(workload, problem, request);
   }
-  if (!placement) placement = search(workload, problem, request.layout);
-  if (!placement) throw OutOfMemory("{}", explain_misfit(workload, devices, request));
-  if (workload.optimizer) placement->exchange = explain_all_reduce(problem, placement->plan);
-  return *std::move(placement);
+  const bool saved = plain.has_value();
+  if (!plain) plain = search(workload, problem, request.layout);
+  if (!plain) return {};
+  if (workload.optimizer) plain->exchange = explain_all_reduce(problem, plain->plan, saved);
+  return {choose_kernels(*plain, request.kernels, request.trial), saved};
 }
 
 }  // namespace
 
+int64_t room_on_host(const Placement& placement) {
+  const DeviceSpec& first = placement.devices.front();
+  const std::vector<int64_t>& peaks = placement.peak_bytes;
+  return std::max<int64_t>(
+      0, first.host_memory - (first.is_gpu() ? 0 : std::reduce(peaks.begin(), peaks.end())));
+}
+
 bool fits(const Placement& placement) {
-  return overflow_bytes({placement.devices}, placement.plan, placement.peak_bytes) == 0;
+  return overflow_bytes({placement.devices}, placement.plan, placement.peak_bytes) == 0 &&
+         placement.host_bytes <= room_on_host(placement);
 }
 
 Placement dry_run(const Workload& workload, const std::vector<DeviceSpec>& devices,
                   const Plan& plan) {
   DryRun run(workload, devices, plan, DryRun::Scope::kWholeJob);
-  Placement placement{
-      .workload = workload, .devices = devices, .plan = plan, .peak_bytes = run.peak_bytes()};
+  Placement placement{.workload = workload,
+                      .devices = devices,
+                      .plan = plan,
+                      .peak_bytes = run.peak_bytes(),
+                      .host_bytes = run.host_bytes()};
   const auto usable = [&](int i) {
     return usable_bytes(devices[i], plan.all_reduce) / kAlignment * kAlignment;
   };
@@ -176,14 +204,17 @@ Placement dry_run(const Workload& workload, const std::vector<DeviceSpec>& devic
   return placement;
 }
 
+std::optional<Placement> try_to_place(const Workload& workload,
+                                      const std::vector<DeviceSpec>& devices, PlanRequest request) {
+  return choose_plan(workload, devices, request).placement;
+}
+
 Placement place(const Workload& workload, const std::vector<DeviceSpec>& devices,
                 PlanRequest request) {
-  if (!devices.front().is_gpu() && request.kernels.cudnn == true)
-    throw InputError("--lstm-kernel cudnn needs NVIDIA GPUs; give auto or fused");
-  if (!devices.front().is_gpu() && request.kernels.graphs == true)
-    throw InputError("--cuda-graphs true needs NVIDIA GPUs; give auto or false");
-  const Placement plain = lay_out(workload, devices, request);
-  return choose_kernels(plain, request.kernels, request.trial);
+  auto [placement, saved] = choose_plan(workload, devices, request);
+  if (!placement) throw OutOfMemory("{}", explain_misfit(workload, devices, request));
+  if (workload.optimizer && !saved) advise(*placement, request);
+  return *std::move(placement);
 }
 
 Placement without_nccl(const Placement& intended) {

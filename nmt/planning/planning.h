@@ -14,12 +14,23 @@
 
 namespace nmt {
 
+// How long a run on a corpus is.
+struct Course {
+  int64_t pairs = 0;
+  int64_t epoch_steps = 0;
+  int64_t steps = 0;  // that are left
+  int keep_checkpoints = 0;
+  std::vector<Period> saves;  // whatever may lead to one
+};
+
 // What advice must know of the command to name options that it has and that would help.
 struct AdviceContext {
-  int batch_size = 0;          // as the option gives it; 0: there is none
-  bool from_corpus = false;    // The lengths follow --max-length.
-  bool model_is_fixed = true;  // as is its optimiser, by a checkpoint
+  int batch_size = 0;            // as the option gives it; 0: there is none
+  std::optional<Course> course;  // of a corpus, whose lengths follow --max-length
+  bool model_is_fixed = true;    // as is its optimiser, by a checkpoint
   bool has_memory_fraction = false;
+  bool has_hosts = false;   // --hosts, rather than a launcher, gives the processes.
+  bool for_report = false;  // Changes are tried even if the devices are used well.
 };
 
 // What some real steps of a plan gave.
@@ -57,17 +68,29 @@ struct Placement {
   std::string exchange;                  // how gradients travel, and why
   std::vector<std::string> notes;        // what the user should hear about this plan
   std::vector<PlanEstimate> runners_up;  // the best plans of other shapes, if there was a search
+  int64_t host_bytes = 0;                // the most that the host's pool will hold
+  std::vector<Change> changes;           // the best first, if any were tried
+
+  int64_t peak_of(const Device& device) const {
+    return device.spec().is_host ? host_bytes : peak_bytes[device.index()];
+  }
 };
 
 // Throws OutOfMemory, with what is too big and what would help, if the job does not fit.
 Placement place(const Workload& workload, const std::vector<DeviceSpec>& devices,
                 PlanRequest request);
 
+// The same without any advice, and nothing if the job does not fit.
+std::optional<Placement> try_to_place(const Workload& workload,
+                                      const std::vector<DeviceSpec>& devices, PlanRequest request);
+
 // The placement of a given plan, which must be a valid one. It may not fit.
 Placement dry_run(const Workload& workload, const std::vector<DeviceSpec>& devices,
                   const Plan& plan);
 
-// Whether every device has room for its peak.
+// What the host has for its pool, beside any CPU devices' peaks.
+int64_t room_on_host(const Placement& placement);
+// Whether every device, and the host, has room for its peak.
 bool fits(const Placement& placement);
 
 // The placement of the plan that takes over when NCCL fails. Throws OutOfMemory if it does not fit.
@@ -81,8 +104,8 @@ std::string plan_file_text(const Placement& placement, bool of_run);
 std::string summarize(const Placement& placement);
 
 // The dry run's findings, which placement/report.h puts into words or JSON.
-PlanReport forecast(const Placement& placement);
-PlanResult plan_result(const Placement& placement);
+PlanReport forecast(const Placement& placement, const std::optional<Course>& course = {});
+PlanResult plan_result(const Placement& placement, const std::optional<Course>& course = {});
 
 // Writes the predicted step's timeline; see placement/trace.h.
 void write_predicted_trace(const Placement& placement, const std::filesystem::path& path);

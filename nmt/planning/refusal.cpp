@@ -4,7 +4,10 @@
 #include <cmath>
 #include <utility>
 
+#include "nmt/io/names.h"
+#include "nmt/planning/changes.h"
 #include "nmt/planning/dry_run.h"
+#include "nmt/planning/offload.h"
 #include "placement/hardware.h"
 #include "src/base/errors.h"
 #include "src/base/units.h"
@@ -20,7 +23,7 @@ using Remedy = std::optional<std::string>;
 bool can_fit(const Workload& workload, const Specs& devices, const LayoutOptions& fixed,
              int64_t effort = kQuickEffort) {
   try {
-    return find_fit(make_problem(workload, devices), fixed, effort).has_value();
+    return can_fit(workload, make_problem(workload, devices), fixed, effort);
   } catch (const InputError&) {
     return false;  // The layout options do not suit these devices.
   }
@@ -123,8 +126,31 @@ struct Refusal {
                          memory_for_process(devices, pool),
                          workload.cluster.processes > 1 ? " for each process" : "");
     }
-    const auto bytes = static_cast<double>(pool + kGpuContextBytes + kGpuLibraryBytes);
+    const auto bytes = static_cast<double>(pool + kGpuContextBytes + kGpuLibraryBytes +
+                                           (devices.front().described ? kDescribedMarginBytes : 0));
     return fmt::format("devices with {:.1f} GiB free each", std::ceil(10 * bytes / kGiB) / 10);
+  }
+
+  Remedy free_offload() const {
+    Workload free = workload;
+    free.offload = Offload::kAuto;
+    if (workload.offload == Offload::kAuto || !can_fit(free, devices, fixed)) return std::nullopt;
+    return "--offload auto";
+  }
+
+  Remedy larger_host() const {
+    for (const OffloadChoice& choice : offload_choices(workload, devices)) {
+      if (choice.host_bytes <= devices.front().host_memory) continue;
+      Specs larger = devices;
+      for (DeviceSpec& device : larger) device.host_memory = choice.host_bytes;
+      if (!can_fit(workload, larger, fixed)) continue;
+      if (!devices.front().is_gpu()) return std::nullopt;  // Its devices need that memory too.
+      const int64_t gib = divide_up(choice.host_bytes + kHostLibraryBytes, kGiB);
+      if (devices.front().described) return fmt::format("--host-memory {}GiB", gib);
+      return fmt::format("a host, container or job with {} GiB of memory free{}", gib,
+                         workload.cluster.processes > 1 ? " for each process" : "");
+    }
+    return std::nullopt;
   }
 
   Remedy more_devices() const {
@@ -180,13 +206,36 @@ struct Refusal {
     if (!halvings) return std::nullopt;
     const int length = longest >> *halvings;  // with </s>
     if (!workload.optimizer) return fmt::format("--max-input-length {}", length - 1);
-    if (context.from_corpus) return fmt::format("--max-length {}", length - 1);
+    if (context.course) return fmt::format("--max-length {}", length - 1);
     const BatchShape batch = cropped(length).typical_batch;
     return fmt::format(
         "--source-length {} --target-length {}{}", batch.source_length, batch.target_length,
         batch.sentences == context.batch_size
             ? ""
             : fmt::format(" --batch-type sentences --batch-size {}", batch.sentences));
+  }
+
+  Remedy tied_embeddings() const {
+    const std::optional<Tying> tying = further_tying(workload.model, context);
+    if (context.model_is_fixed || !tying || !workload.model.frozen.empty()) return std::nullopt;
+    Workload tied = workload;
+    tied.model.tying = *tying;
+    if (!can_fit(tied, devices, fixed)) return std::nullopt;
+    return "--tie-embeddings " + name_of(*tying);
+  }
+
+  Remedy narrower_embeddings() const {
+    if (context.model_is_fixed) return std::nullopt;
+    const auto size = [&](int halvings) {
+      return std::max(1, workload.model.embedding_size >> halvings);
+    };
+    const auto halvings = first_passing(3, [&](int n) {
+      Workload narrower = workload;
+      narrower.model.embedding_size = size(n);
+      return can_fit(narrower, devices, fixed);
+    });
+    if (!halvings) return std::nullopt;
+    return fmt::format("--embedding-size {}", size(*halvings));
   }
 
   Remedy narrower_model() const {
@@ -236,9 +285,53 @@ std::string describe_largest_layer(const Problem& problem, const Plan& plan) {
       format_bytes(room));
 }
 
+std::string describe_small_host(int64_t needed, int64_t room) {
+  return fmt::format("the host needs {} for the optimiser's state, but has {} for it",
+                     format_bytes(needed), format_bytes(room));
+}
+
+// With as much on the host as that has room for.
+std::string describe_misfit(const Workload& workload, const Problem& problem,
+                            const PlanEstimate& nearest) {
+  const Specs& devices = problem.devices;
+  int64_t parameters = 0;
+  for (const ModelConfig& model : workload.models()) parameters += parameter_count(model);
+  double state = problem.state_bytes(problem.vocabulary, 1);
+  for (const Load& layer : problem.layers) state += problem.state_bytes(layer, 1);
+  int64_t room = 0;
+  for (const DeviceSpec& device : devices) room += device.memory_limit;
+  std::string text = fmt::format(
+      "the {} does not fit. Its {} parameters take {} before any activations{}, and "
+      "the {} device(s){} have {} in all.",
+      workload.other_models.empty() ? "model" : "ensemble",
+      parameters < 1'000'000 ? std::to_string(parameters)
+                             : fmt::format("{:.1f} million", static_cast<double>(parameters) / 1e6),
+      format_bytes(std::llround(state)),
+      problem.offloaded.empty()
+          ? ""
+          : fmt::format(", with {} layer(s) updated on the host", problem.offloaded.size()),
+      devices.size(), workload.cluster.processes > 1 ? " of each process" : "", format_bytes(room));
+  if (const DeviceSpec& first = devices.front();
+      !first.is_gpu() && first.memory_limit == first.memory_available) {
+    text += fmt::format(" The rest of the {} here is in use, or needed beside the devices.",
+                        format_bytes(cpu::survey().memory));
+  }
+  if (workload.cluster.processes > 1) {
+    text +=
+        "\nA replica cannot span hosts or processes: each holds all the weights and gradients, and "
+        "they divide only the optimiser's state.";
+  }
+  text += describe_largest_layer(problem, nearest.plan);
+  text += fmt::format("\nIn the plan that comes nearest, {}.",
+                      describe_overflow({workload, devices, nearest.plan, nearest.peaks}));
+  return text;
+}
+
 }  // namespace
 
 std::string describe_overflow(const Placement& placement) {
+  if (placement.host_bytes > room_on_host(placement))
+    return describe_small_host(placement.host_bytes, room_on_host(placement));
   const auto excess = [&](int i) {
     return placement.peak_bytes[i] - usable_bytes(placement.devices[i], placement.plan.all_reduce);
   };
@@ -257,42 +350,25 @@ std::string describe_overflow(const Placement& placement) {
 
 std::string explain_misfit(const Workload& workload, const std::vector<DeviceSpec>& devices,
                            const PlanRequest& request) {
-  const Problem problem = make_problem(workload, devices);
+  const OffloadChoice most = offload_choices(workload, devices).back();
+  const std::vector<OffloadChoice> possible = possible_offloads(workload, devices);
+  const Problem problem = with_offload(make_problem(workload, devices), workload,
+                                       possible.empty() ? most : possible.back());
   const PlanEstimate nearest = nearest_fit(problem, request.layout);
-  int64_t parameters = 0;
-  for (const ModelConfig& model : workload.models()) parameters += parameter_count(model);
-  double state = problem.state_bytes(problem.vocabulary, 1);
-  for (const Load& layer : problem.layers) state += problem.state_bytes(layer, 1);
-  int64_t room = 0;
-  for (const DeviceSpec& device : devices) room += device.memory_limit;
-  std::string text = fmt::format(
-      "the {} does not fit. Its {} parameters take {} before any activations, and "
-      "the {} device(s){} have {} in all.",
-      workload.other_models.empty() ? "model" : "ensemble",
-      parameters < 1'000'000 ? std::to_string(parameters)
-                             : fmt::format("{:.1f} million", static_cast<double>(parameters) / 1e6),
-      format_bytes(std::llround(state)), devices.size(),
-      workload.cluster.processes > 1 ? " of each process" : "", format_bytes(room));
-  if (const DeviceSpec& first = devices.front();
-      !first.is_gpu() && first.memory_limit == first.memory_available) {
-    text += fmt::format(" The rest of the {} here is in use, or needed beside the devices.",
-                        format_bytes(cpu::survey().memory));
-  }
-  if (workload.cluster.processes > 1) {
-    text +=
-        "\nA replica cannot span hosts or processes: each holds all the weights and gradients, and "
-        "they divide only the optimiser's state.";
-  }
-  text += describe_largest_layer(problem, nearest.plan);
-  text += fmt::format("\nIn the plan that comes nearest, {}.",
-                      describe_overflow({workload, devices, nearest.plan, nearest.peaks}));
+  const int64_t room = devices.front().host_memory;
+  std::string text = possible.empty() ? fmt::format("the model does not fit: {}.",
+                                                    describe_small_host(most.host_bytes, room))
+                                      : describe_misfit(workload, problem, nearest);
+  if (!possible.empty() && most.host_bytes > room)
+    text += fmt::format("\nTo update every layer, {}.", describe_small_host(most.host_bytes, room));
 
   const Refusal refusal{workload, devices, request.layout, request.advice};
   std::string remedies;
   for (const Remedy& remedy :
-       {refusal.free_layout(), refusal.more_memory(std::ranges::max(nearest.peaks)),
-        refusal.more_devices(), refusal.lighter_optimizer(), refusal.smaller_batch(),
-        refusal.shorter_sentences(), refusal.narrower_model()}) {
+       {refusal.free_layout(), refusal.free_offload(), refusal.larger_host(),
+        refusal.more_memory(std::ranges::max(nearest.peaks)), refusal.more_devices(),
+        refusal.lighter_optimizer(), refusal.smaller_batch(), refusal.shorter_sentences(),
+        refusal.tied_embeddings(), refusal.narrower_embeddings(), refusal.narrower_model()}) {
     if (remedy) remedies += "\n  " + *remedy;
   }
   return remedies.empty() ? text : text + "\nAny one of these would fit:" + remedies;

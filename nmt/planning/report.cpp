@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <nlohmann/json.hpp>
+#include <numeric>
 
 #include "nmt/io/names.h"
 #include "nmt/planning/advice.h"
@@ -59,15 +60,17 @@ std::map<AllReduce, double> price_other_exchanges(const Placement& placement) {
 // its range.
 double slowdown_at_extreme(const Placement& placement, double step_seconds, int direction) {
   std::vector<DeviceSpec> devices = placement.devices;
+  constexpr double kHostSpread = 2;
   double error = 0;
   for (DeviceSpec& device : devices) {
     error = std::max(error, device.speeds.error);
     const double factor = std::pow(device.speeds.link_spread, direction);
     device.speeds.link_bandwidth /= factor;
     device.speeds.outer_bandwidth /= factor;
+    if (device.described) device.speeds.host_memory_bandwidth /= std::pow(kHostSpread, direction);
   }
   double by_links = 1;
-  if (placement.plan.devices_used() > 1 && devices.front().speeds.link_spread > 1) {
+  if (devices.front().described && planned_devices(devices, placement.plan).size() > 1) {
     DryRun run(placement.workload, devices, placement.plan, DryRun::Scope::kQuick);
     by_links = std::pow(run.step_seconds() / step_seconds, direction);
   }
@@ -94,6 +97,38 @@ std::string describe_largest_batch(const Workload& workload) {
                      largest.source_length, largest.target_length);
 }
 
+// All but its recorded steps.
+int64_t process_bytes(const Placement& placement, const std::optional<Course>& course) {
+  constexpr int64_t kBytesPerPair = 8;
+  constexpr int64_t kCodeBytes = 48 * kMiB, kScratchBytes = 12 * kMiB;  // the second for a thread
+  const int64_t bytes = placement.host_bytes + (course ? course->pairs * kBytesPerPair : 0);
+  const DeviceSpec& first = placement.devices.front();
+  if (first.is_gpu()) return bytes + kHostLibraryBytes;
+  return std::reduce(placement.peak_bytes.begin(), placement.peak_bytes.end(),
+                     bytes + kCodeBytes + first.host_threads * kScratchBytes);
+}
+
+RunForecast forecast_run(const Course& course, double step_seconds) {
+  RunForecast run{.steps = course.steps,
+                  .epoch_seconds = static_cast<double>(course.epoch_steps) * step_seconds,
+                  .seconds = static_cast<double>(course.steps) * step_seconds,
+                  .checkpoints = 1};
+  // Equal periods save together.
+  for (auto period = course.saves.begin(); period != course.saves.end(); ++period) {
+    const auto earlier = [&](auto Period::*field) {
+      return std::ranges::count(course.saves.begin(), period, (*period).*field, field) > 0;
+    };
+    if (period->epoch && !earlier(&Period::epoch))
+      run.checkpoints += run.steps / course.epoch_steps;
+    if (period->steps > 0 && !earlier(&Period::steps)) run.checkpoints += run.steps / period->steps;
+    if (period->seconds > 0) run.checkpoints += static_cast<int64_t>(run.seconds / period->seconds);
+  }
+  // Beside the kept ones there are the best, and the one that is being written.
+  if (course.keep_checkpoints > 0)
+    run.checkpoints = std::min<int64_t>(run.checkpoints, course.keep_checkpoints + 2);
+  return run;
+}
+
 // Returns use(title, program, timeline).
 auto with_predicted_step(const Placement& placement, const auto& use) {
   DryRun run(placement.workload, placement.devices, placement.plan, DryRun::Scope::kWholeJob);
@@ -110,19 +145,22 @@ auto with_predicted_step(const Placement& placement, const auto& use) {
 
 }  // namespace
 
-std::string describe_workload(const Placement& placement) {
-  const ModelConfig& model = placement.workload.model;
-  const BatchShape& batch = placement.workload.typical_batch;
+std::string describe_job(const Workload& workload) {
+  const ModelConfig& model = workload.model;
+  const BatchShape& batch = workload.typical_batch;
   return fmt::format(
       "model: {} + {} layers of {} units{}, vocabulary {}, {:.1f} million parameters\n"
-      "batch: {} sentences of {} + {} tokens\n{}hardware: {}{}",
+      "batch: {} sentences of {} + {} tokens\n{}",
       model.encoder_layers, model.decoder_layers, model.hidden_size, describe_choices(model),
       model.target_vocab_size, static_cast<double>(parameter_count(model)) / 1e6, batch.sentences,
-      batch.source_length, batch.target_length, describe_largest_batch(placement.workload),
-      describe_hardware(placement),
-      placement.plan.processes > 1
-          ? fmt::format(", in each of {} processes", placement.plan.processes)
-          : "");
+      batch.source_length, batch.target_length, describe_largest_batch(workload));
+}
+
+std::string describe_workload(const Placement& placement) {
+  const int processes = placement.plan.processes;
+  return fmt::format("{}hardware: {}{}", describe_job(placement.workload),
+                     describe_hardware(placement),
+                     processes > 1 ? fmt::format(", in each of {} processes", processes) : "");
 }
 
 StepReport step_report(const Placement& placement, const Model& model, const Program& program,
@@ -138,11 +176,17 @@ StepReport step_report(const Placement& placement, const Model& model, const Pro
          .holds = holdings(placement.plan, i),
          .limit_bytes = usable_bytes(placement.devices[i], placement.plan.all_reduce)});
   }
+  if (!placement.plan.offloaded.empty()) {
+    step.host = {.name = "host",
+                 .holds = {placement.plan.offloaded.begin(), placement.plan.offloaded.end()},
+                 .peak_bytes = placement.host_bytes,
+                 .limit_bytes = room_on_host(placement)};
+  }
   for (size_t i = 0; i < timeline.size(); ++i) {
     const Task& task = program.tasks()[i];
     const Work work = work_in(task);
     const int times = omitted.times(task);
-    DeviceReport& device = step.devices[task.device->index()];
+    DeviceReport& device = step.of(*task.device);
     device.bytes_moved += times * std::llround(work.bytes + work.factor_bytes);
     device.launches += times * std::llround(work.launches);
     if (task.lane == Lane::kCompute)
@@ -157,8 +201,14 @@ StepReport step_report(const Placement& placement, const Model& model, const Pro
       DeviceReport& device = step.devices[bucket.device().index()];
       device.weight_bytes += bucket.weights.tensor().bytes();
       device.gradient_bytes += bucket.gradients.tensor().bytes();
-      device.optimizer_bytes += bucket.master.tensor().bytes();
-      for (const Allocation& slot : bucket.slots) device.optimizer_bytes += slot.tensor().bytes();
+      DeviceReport& owner = bucket.offloaded ? step.host.value() : device;
+      owner.optimizer_bytes += bucket.master.tensor().bytes();
+      for (const Allocation& slot : bucket.slots) owner.optimizer_bytes += slot.tensor().bytes();
+    }
+    for (const HostBuffers& buffers : replica.host_buffers) {
+      if (!step.host) break;
+      step.host->weight_bytes += buffers.weights.tensor().bytes();
+      step.host->gradient_bytes += buffers.gradients.tensor().bytes();
     }
   }
   return step;
@@ -173,10 +223,13 @@ std::string summarize(const Placement& placement) {
                          : fmt::format("{} (at most {})", fmt::join(held, ", "),
                                        format_bytes(placement.peak_bytes[i]));
   }
-  return text;
+  if (placement.plan.offloaded.empty()) return text;
+  return text + fmt::format("\n  host: the optimiser of {} (at most {})",
+                            fmt::join(placement.plan.offloaded, ", "),
+                            format_bytes(placement.host_bytes));
 }
 
-PlanReport forecast(const Placement& placement) {
+PlanReport forecast(const Placement& placement, const std::optional<Course>& course) {
   const Workload& workload = placement.workload;
   DryRun run(workload, placement.devices, placement.plan, DryRun::Scope::kWholeJob);
   const Schedule& step = run.typical_step();
@@ -191,11 +244,13 @@ PlanReport forecast(const Placement& placement) {
                     .step = step_report(placement, run.models().front(), step.program,
                                         step.predicted, run.omitted()),
                     .described = placement.devices.front().described,
-                    .basis = basis_of_speeds(placement.devices),
+                    .basis = basis_of_speeds(placement.devices, !placement.plan.offloaded.empty()),
                     .bottleneck = find_bottleneck(step.program, step.predicted, run.omitted()),
                     .largest_batch = largest_batch(placement, ceiling),
                     .checkpoint_bytes = checkpoint_bytes(
                         workload.model, workload.optimizer.value_or(Optimizer::kSgd)),
+                    .host_bytes = process_bytes(placement, course) + run.recorded_bytes(),
+                    .changes = placement.changes,
                     .exchange = placement.exchange,
                     .other_exchanges = price_other_exchanges(placement),
                     .runners_up = placement.runners_up,
@@ -210,6 +265,9 @@ PlanReport forecast(const Placement& placement) {
     for (const Task& task : step.program.tasks()) tasks += run.omitted().times(task);
     result.bottleneck = fmt::format("the host, which prepares {} operations for each step", tasks);
   }
+  if (std::string cause = blame_memory(placement); !cause.empty())
+    result.bottleneck = std::move(cause);
+  if (course) result.run = forecast_run(*course, result.step.seconds);
   result.least_seconds =
       result.step.seconds * slowdown_at_extreme(placement, result.step.seconds, -1);
   result.most_seconds =
@@ -217,13 +275,20 @@ PlanReport forecast(const Placement& placement) {
   return result;
 }
 
-PlanResult plan_result(const Placement& placement) {
-  const PlanReport report = forecast(placement);
+OrderedJson to_json(const PlanReport& report, const Placement& placement) {
   OrderedJson json = to_json(report);
   json["plan"] = OrderedJson::parse(plan_file_text(placement, /*of_run=*/false));
+  return json;
+}
+
+std::function<std::string()> drawing_of(const Placement& placement) {
+  return [placement] { return with_predicted_step(placement, trace_svg); };
+}
+
+PlanResult plan_result(const Placement& placement, const std::optional<Course>& course) {
+  const PlanReport report = forecast(placement, course);
   return {report.step.seconds, report.step.tokens_per_second(), to_text(report),
-          to_ordered_text(json, 2) + '\n',
-          [placement] { return with_predicted_step(placement, trace_svg); }};
+          to_ordered_text(to_json(report, placement), 2) + '\n', drawing_of(placement)};
 }
 
 void write_predicted_trace(const Placement& placement, const std::filesystem::path& path) {

@@ -6,8 +6,14 @@
 
 namespace nmt {
 
-// The model, the batch and the hardware, a line each.
+// The model and the batch, a line each; and those with the hardware.
+std::string describe_job(const Workload& workload);
 std::string describe_workload(const Placement& placement);
+
+// With the plan, as `plan --json` prints it.
+OrderedJson to_json(const PlanReport& report, const Placement& placement);
+// It gives the predicted step as SVG.
+std::function<std::string()> drawing_of(const Placement& placement);
 
 // For a step on the typical batch. The peaks are the planned ones.
 StepReport step_report(const Placement& placement, const Model& model, const Program& program,

@@ -24,6 +24,7 @@ struct Workload {
   std::shared_ptr<const WordSampler> sampler;  // for a sampled softmax
   std::optional<AllReduce> all_reduce;         // if the user chose
   Cluster cluster;
+  Offload offload = Offload::kNone;
 
   // The longest pair that will be scored or translated, and the widest beam. There is always room
   // for one such sentence; the engine takes as many at once as the room allows.

@@ -70,7 +70,7 @@ Benchmark run_benchmark(const Placement& placement, const JobConfig& config, int
       DryRun(placement.workload, placement.devices, local.model().plan(), DryRun::Scope::kWholeJob)
           .step_seconds();
   for (const auto& device : local.devices())
-    result.step.devices[device->index()].peak_bytes = device->pool().peak();
+    result.step.of(*device).peak_bytes = device->pool().peak();
   return result;
 }
 

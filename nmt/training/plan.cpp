@@ -12,12 +12,12 @@ PlanResult plan(const PlanConfig& config, Logger logger) {
     if (config.trace) check_trace_path(*config.trace);
     Workload workload = synthetic_workload(config);
     workload.cluster = described_cluster(config);
-    const std::vector<DeviceSpec> devices =
-        config.hardware ? described_hardware(config)
-                        : calibrated(with_cudnn(ready_devices(config), *config.lstm_kernel));
-    const Placement placement = place(workload, devices, plan_request(config));
-    if (config.trace) write_predicted_trace(placement, *config.trace);
-    return plan_result(placement);
+    std::vector<Hardware> candidates = described_hardware(config);
+    if (candidates.empty())
+      candidates = {{"", calibrated(with_cudnn(ready_devices(config), *config.lstm_kernel))}};
+    PlanRequest request = plan_request(config);
+    request.advice.for_report = true;
+    return plan_on(candidates, workload, request, config.trace);
   });
 }
 

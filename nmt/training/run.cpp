@@ -52,6 +52,16 @@ int64_t last_step_of(const Run& run, const Batcher& batcher) {
   return last_step(run.config, progress.step, progress.position, batcher.batches_per_epoch());
 }
 
+Course course_of(const Run& run, const Batcher& batcher) {
+  Course course{.pairs = static_cast<int64_t>(batcher.mixture().size()),
+                .epoch_steps = batcher.batches_per_epoch(),
+                .steps = last_step_of(run, batcher) - run.state.progress.step,
+                .keep_checkpoints = *run.config.keep_checkpoints,
+                .saves = {run.config.save_every.value_or(kSaveEvery)}};
+  if (!run.data.validation.pairs.empty()) course.saves.push_back(*run.config.valid_every);
+  return course;
+}
+
 SearchOptions search_of(const Run& run) {
   return search_options(run.config, run.model.tokenizer.settings(), run.model.lengths);
 }
@@ -64,7 +74,8 @@ Workload training_workload(const Run& run, const Batcher& batcher) {
       .typical_batch = typical_batch(batcher.mixture(), batch_size(config)),
       .worst_batches = batcher.worst_shapes(),
       .sampler = *config.sampled_softmax > 0 ? word_sampler(config, target_counts(run)) : nullptr,
-      .all_reduce = find_all_reduce(*config.all_reduce)};
+      .all_reduce = find_all_reduce(*config.all_reduce),
+      .offload = *config.offload};
   const SearchOptions search = search_of(run);
   for (const auto& [source, target] : run.data.validation.pairs)
     workload.make_room(std::ssize(source), std::ssize(target), search.beam_size);

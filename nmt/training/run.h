@@ -4,9 +4,11 @@
 #include "nmt/checkpoint/checkpoint.h"
 #include "nmt/data/training_data.h"
 #include "nmt/decoding/search.h"
-#include "nmt/planning/workload.h"
+#include "nmt/planning/planning.h"
 
 namespace nmt {
+
+constexpr Period kSaveEvery{.seconds = 30 * 60, .epoch = true};
 
 // All that a run is, apart from its devices and its folder.
 struct Run {
@@ -25,6 +27,7 @@ Workload training_workload(const Run& run, const Batcher& batcher);
 std::vector<size_t> probe_slots(const Mixture& mixture);
 
 int64_t last_step_of(const Run& run, const Batcher& batcher);
+Course course_of(const Run& run, const Batcher& batcher);
 bool out_of_patience(const Run& run);
 bool is_finished(const Run& run, const Batcher& batcher);
 // Says so if the learning rate's schedule does not suit the run's length.

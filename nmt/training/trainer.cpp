@@ -49,16 +49,27 @@ Run load_run(StartingPoint& start, bool dry_run) {
   return {config, std::move(data), model, state};
 }
 
+PlanRequest request_for(const StartingPoint& start, const Run& run, const Batcher& batcher,
+                        bool dry_run) {
+  PlanRequest request = plan_request(run.config);
+  request.advice.course = course_of(run, batcher);
+  request.advice.model_is_fixed = start.model() != nullptr;
+  request.advice.for_report = dry_run;
+  return request;
+}
+
+Workload workload_in(const ProcessGroup& group, const Run& run, const Batcher& batcher) {
+  Workload workload = training_workload(run, batcher);
+  workload.cluster =
+      *run.config.hosts > 1 ? described_cluster(run.config) : group.membership.cluster;
+  return workload;
+}
+
+// On the devices that are present.
 Placement place_run(const StartingPoint& start, const Run& run, const Batcher& batcher,
                     const ProcessGroup& group, bool dry_run) {
   const TrainConfig& config = run.config;
-  Workload workload = training_workload(run, batcher);
-  workload.cluster = *config.hosts > 1 ? described_cluster(config) : group.membership.cluster;
-  PlanRequest request = plan_request(config);
-  request.advice.from_corpus = true;
-  request.advice.model_is_fixed = start.model() != nullptr;
-  if (config.hardware) return place(workload, described_hardware(config), request);
-
+  PlanRequest request = request_for(start, run, batcher, dry_run);
   const Path previous = *config.output_dir / kPlanFile;
   if (start.checkpoint() && std::filesystem::exists(previous)) request.previous = previous;
   std::vector<DeviceSpec> devices = group.find_devices();
@@ -66,7 +77,7 @@ Placement place_run(const StartingPoint& start, const Run& run, const Batcher& b
   devices = calibrated(devices,
                        devices.size() > 1 || dry_run ? Measure::kIfUnknownOrSlow : Measure::kNever);
   if (!dry_run) request.trial = std::bind_front(&ProcessGroup::try_placement, &group);
-  Placement placement = place(workload, devices, request);
+  Placement placement = place(workload_in(group, run, batcher), devices, request);
   // A continued run may have kept older speeds.
   for (size_t i = 0; dry_run && i < devices.size(); ++i)
     placement.devices[i].speeds = devices[i].speeds;
@@ -92,6 +103,8 @@ void announce(const Placement& placement, const TrainConfig& config) {
   }
   const std::string summary = summarize(placement);
   log_line(*config.log_device_placement ? summary : summary.substr(0, summary.find('\n')));
+  if (placement.host_bytes > 0)
+    inform("the optimiser takes {} of the host's memory", format_bytes(placement.host_bytes));
   if (placement.plan.kernels.graphs)
     inform("CUDA graphs may take {} of each GPU", format_bytes(graph_bytes(placement)));
   if (!placement.exchange.empty()) inform("all-reduce: {}", placement.exchange);
@@ -158,7 +171,7 @@ Trainer::Trainer(const TrainConfig& config, Logger logger)
   // Reading the data may take long.
   check_device_list(*config_.devices);
   check_training_precision(config_);
-  if (config_.hardware) described_hardware(config_);
+  described_hardware(config_);
 }
 
 TrainResult Trainer::train(const TrainCallbacks& callbacks) {
@@ -205,9 +218,14 @@ PlanResult Trainer::dry_run() const {
       const Run run = load_run(start, true);
       const Batcher batcher(run.data.corpus, batch_size(run.config), *run.config.seed,
                             run.data.corpus_weights);
-      const Placement placement = place_run(start, run, batcher, group, true);
-      if (config.trace) write_predicted_trace(placement, *config.trace);
-      result = plan_result(placement);
+      if (config.hardware) {
+        result = plan_on(described_hardware(config), workload_in(group, run, batcher),
+                         request_for(start, run, batcher, true), config.trace);
+      } else {
+        const Placement placement = place_run(start, run, batcher, group, true);
+        if (config.trace) write_predicted_trace(placement, *config.trace);
+        result = plan_result(placement, course_of(run, batcher));
+      }
       if (!start.defaults().empty()) result.text = start.defaults() + '\n' + result.text;
       return TrainResult();
     });

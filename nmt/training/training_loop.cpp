@@ -13,21 +13,9 @@
 namespace nmt {
 namespace {
 
-constexpr Period kSaveEvery{.seconds = 30 * 60, .epoch = true};
 constexpr int kMaxSkippedInARow = 5;
 constexpr double kDivergedLoss = 3;  // times that of guessing
 constexpr int64_t kTracedStep = 3;   // of each start; the first ones are slow
-
-double seconds_since(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
-
-std::string format_time(double seconds) {
-  const int64_t whole = std::llround(seconds);
-  if (whole < 60) return fmt::format("{}s", whole);
-  if (whole < 3600) return fmt::format("{}m{:02}s", whole / 60, whole % 60);
-  return fmt::format("{}h{:02}m", whole / 3600, whole / 60 % 60);
-}
 
 // Each metric's name in the metrics and in the log, in the order of BestMetric.
 constexpr std::pair<const char*, const char*> kMetricNames[] = {{},

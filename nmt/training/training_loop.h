@@ -1,8 +1,6 @@
 // The training loop.
 #pragma once
 
-#include <chrono>
-
 #include "nmt/checkpoint/run_folder.h"
 #include "nmt/distributed/distributed_engine.h"
 #include "nmt/planning/calibration.h"
@@ -10,10 +8,9 @@
 #include "nmt/training/metrics_log.h"
 #include "nmt/training/run.h"
 #include "nmt/training/validation.h"
+#include "src/base/durations.h"
 
 namespace nmt {
-
-using Clock = std::chrono::steady_clock;
 
 class TrainingLoop {
  public:

@@ -99,16 +99,20 @@ void keep_own_gpus(const DeviceOptions& options, std::vector<DeviceSpec>& device
   devices = {devices.begin() + own.begin, devices.begin() + own.end};
 }
 
+cpu::Host share_of_host(const DeviceOptions& options) {
+  const cpu::Cpus own = cpu::allowed_cpus();
+  std::vector<cpu::Cpus> others = options.others_cpus;
+  others.resize(options.local_count - 1, own);
+  return cpu::survey(own, others);
+}
+
 void describe_cpus(const DeviceOptions& options, std::vector<DeviceSpec>& devices) {
   const Precision precision = options.precision.value_or(Precision::kFp32);
   if (precision == Precision::kTf32 || precision == Precision::kFp16) {
     throw InputError("--precision {} is for GPUs; on CPU devices give fp32, bf16 or auto",
                      name_of(precision));
   }
-  const cpu::Cpus own = cpu::allowed_cpus();
-  std::vector<cpu::Cpus> others = options.others_cpus;
-  others.resize(options.local_count - 1, own);
-  const cpu::Host host = cpu::survey(own, others);
+  const cpu::Host host = share_of_host(options);
   const int64_t count = std::ssize(devices);
   const Range threads{0,
                       std::max<int64_t>(options.threads > 0 ? options.threads : host.cores, count)};
@@ -117,8 +121,9 @@ void describe_cpus(const DeviceOptions& options, std::vector<DeviceSpec>& device
     device.model = host.model;
     device.precision = precision;
     device.threads = static_cast<int>(threads.part(i, count).size());
-    device.memory_available =
-        cpu::memory_for_pools(host.free_memory, count, threads.size()) / count;
+    device.host_threads = static_cast<int>(threads.size());
+    device.host_memory = cpu::memory_for_pools(host.free_memory, count, threads.size());
+    device.memory_available = device.host_memory / count;
     device.memory_limit = std::llround(options.memory_fraction * host.memory) / count;
     device.speeds = {.flops = 75e9 * device.threads,
                      .vector_flops = 50e9 * device.threads,
@@ -174,6 +179,7 @@ void describe_gpus(const DeviceOptions& options, std::vector<DeviceSpec>& device
                        name_of(fastest_precision(gpu.capability)));
     }
   }
+  const cpu::Host host = share_of_host(options);
   for (DeviceSpec& device : devices) {
     const cuda::Gpu& gpu = survey.gpus[device.ordinal];
     const bool all_share = survey.gpus.size() == 1 && !options.gpus_divided;
@@ -186,6 +192,8 @@ void describe_gpus(const DeviceOptions& options, std::vector<DeviceSpec>& device
     device.memory_available =
         std::max<int64_t>(0, cuda::free_memory(device.ordinal) / count - kGpuLibraryBytes);
     device.memory_limit = std::llround(options.memory_fraction * gpu.memory) / count;
+    device.host_threads = options.threads > 0 ? options.threads : host.cores;
+    device.host_memory = std::max<int64_t>(0, host.free_memory - kHostLibraryBytes);
     device.speeds = {.flops = 100e12,
                      .vector_flops = 15e12,
                      .memory_bandwidth = 1.3e12,

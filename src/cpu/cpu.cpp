@@ -21,6 +21,7 @@ struct CpuEvent final : Event {
   double seconds_since(const Event& earlier) const override {
     return std::chrono::duration<double>(time - static_cast<const CpuEvent&>(earlier).time).count();
   }
+  void synchronize() const override {}
 
   std::chrono::steady_clock::time_point time;
 };
@@ -40,7 +41,7 @@ class CpuStream final : public Stream {
   void record(Event& event) override {
     static_cast<CpuEvent&>(event).time = std::chrono::steady_clock::now();
   }
-  void wait(const Event&) override {}
+  void wait(const Event& event) override { event.synchronize(); }
   void synchronize() override {}
 
  private:

@@ -25,6 +25,9 @@ class GpuBackend final : public Backend {
   void release(std::byte* address, int64_t) noexcept override {
     DeviceMemory::deleter_type{spec_.ordinal}(address);
   }
+  std::shared_ptr<std::byte> allocate_pinned(int64_t bytes) override {
+    return cuda::allocate_pinned(spec_.ordinal, bytes);
+  }
   std::unique_ptr<Stream> make_stream(Lane lane) override {
     return std::make_unique<GpuStream>(spec_, lane);
   }
@@ -98,7 +101,7 @@ std::unique_ptr<Backend> open(const DeviceSpec& spec, const std::vector<DeviceSp
   if (!spec.peer_access)
     setenv("NCCL_P2P_DISABLE", "1", /*replace=*/0);  // Or NCCL turns it back on.
   for (const DeviceSpec& other : job) {
-    if (!can_reach(spec.ordinal, other.ordinal)) continue;
+    if (other.is_host || !can_reach(spec.ordinal, other.ordinal)) continue;
     const cudaError_t status = spec.peer_access ? cudaDeviceEnablePeerAccess(other.ordinal, 0)
                                                 : cudaDeviceDisablePeerAccess(other.ordinal);
     if (status == cudaErrorPeerAccessAlreadyEnabled || status == cudaErrorPeerAccessNotEnabled ||

@@ -36,6 +36,11 @@ double GpuEvent::seconds_since(const Event& earlier) const {
   return milliseconds / 1000.0;
 }
 
+void GpuEvent::synchronize() const {
+  use_gpu(ordinal_);
+  check(cudaEventSynchronize(handle()), "finish its work");
+}
+
 GpuStream::GpuStream(const DeviceSpec& spec, Lane lane)
     : ordinal_(spec.ordinal),
       precision_(spec.precision),
@@ -104,7 +109,13 @@ void GpuStream::issue(const Copy& op) {
   const auto& [out, in] = op;
   const int source = in.device().spec().ordinal;
   const int64_t element = size_of(out.type);
-  if (source != ordinal_) {  // Without peer access, the driver takes this through the host.
+  if (out.device().spec().is_host) {
+    check(cudaMemcpyAsync(out.data(), in.data(), out.bytes(), cudaMemcpyDeviceToHost, handle()),
+          "copy to the host");
+  } else if (in.device().spec().is_host) {
+    check(cudaMemcpyAsync(out.data(), in.data(), out.bytes(), cudaMemcpyHostToDevice, handle()),
+          "copy from the host");
+  } else if (source != ordinal_) {  // Without peer access, the driver takes this through the host.
     check(cudaMemcpyPeerAsync(out.data(), ordinal_, in.data(), source, out.bytes(), handle()),
           "copy from another GPU");
   } else if (out.contiguous() && in.contiguous()) {
@@ -136,9 +147,10 @@ void GpuStream::record(Event& event) {
 }
 
 void GpuStream::wait(const Event& event) {
+  const auto* on_gpu = dynamic_cast<const GpuEvent*>(&event);
+  if (!on_gpu) return event.synchronize();
   const auto turn = issue_together();
-  check(cudaStreamWaitEvent(handle(), static_cast<const GpuEvent&>(event).handle(), 0),
-        "wait for an event");
+  check(cudaStreamWaitEvent(handle(), on_gpu->handle(), 0), "wait for an event");
 }
 
 void GpuStream::label(const char* layer) noexcept {

@@ -16,6 +16,7 @@ class GpuEvent final : public Event {
  public:
   GpuEvent(int ordinal, bool timed);
   double seconds_since(const Event& earlier) const override;
+  void synchronize() const override;
   cudaEvent_t handle() const { return event_.get(); }
 
  private:

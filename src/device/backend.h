@@ -23,6 +23,8 @@ class Event {
   virtual ~Event() = default;
   // Both events are timed ones of one device, and their streams have been synchronised.
   virtual double seconds_since(const Event& earlier) const = 0;
+  // Returns once the stream has reached it. Its `record` call has already returned.
+  virtual void synchronize() const = 0;
 };
 
 // A queue of work that runs in order. It has a host thread of its own, which makes every call below
@@ -33,12 +35,12 @@ class Stream {
   virtual ~Stream() = default;
   // The operation has been checked and has addresses. Its first tensor is not empty, though others
   // may be. Views may have any stride, and are aligned only to their elements. A Copy may read
-  // another device's memory. A Collective goes to its communicator, which may call this stream in
-  // turn, so hold no lock across it.
+  // another device's memory, or write the host's. A Collective goes to its communicator, which may
+  // call this stream in turn, so hold no lock across it.
   virtual void run(const Operation& operation) = 0;
   // The event is one of this stream's device.
   virtual void record(Event& event) = 0;
-  // The event may be another device's. Its `record` call has already returned.
+  // The event may be another device's, or the host's. Its `record` call has already returned.
   virtual void wait(const Event& event) = 0;
   // Waits for all work, and delivers the downloads. It is called after a failure too, and leaves
   // the stream ready for another program.
@@ -83,6 +85,8 @@ class Backend {
   // offsets to the address and kernels follow it, so a handle will not do.
   virtual std::byte* allocate(int64_t bytes) = 0;
   virtual void release(std::byte* address, int64_t bytes) noexcept = 0;
+  // Host memory that this device's streams can copy to and from. Null if any will do.
+  virtual std::shared_ptr<std::byte> allocate_pinned(int64_t /*bytes*/) { return nullptr; }
   virtual std::unique_ptr<Stream> make_stream(Lane lane) = 0;
   virtual std::unique_ptr<Event> make_event(bool timed) = 0;
   virtual std::unique_ptr<GraphCapturer> make_capturer() { return nullptr; }  // if it has graphs

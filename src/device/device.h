@@ -37,6 +37,9 @@ class Device {
 
 using Devices = std::vector<std::unique_ptr<Device>>;
 
+// The CPU device that keeps and updates the optimiser's state for these.
+DeviceSpec host_of(const std::vector<DeviceSpec>& specs);
+
 Devices dry_devices(const std::vector<DeviceSpec>& specs);
 
 }  // namespace nmt

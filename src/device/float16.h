@@ -35,7 +35,7 @@ struct Bfloat16 {
   NMT_HOST_DEVICE operator float() const { return float_of(uint32_t{bits} << 16); }
 };
 
-// IEEE half precision. Only GPUs compute with it; the host converts weights.
+// IEEE half precision. Only GPUs compute with it; the host converts and updates weights.
 struct Float16 {
   uint16_t bits;
 

@@ -14,13 +14,22 @@ Allocation Allocation::part(int64_t first, int64_t count) const {
   return part;
 }
 
+Allocation Pool::tensor_in(Block block, int64_t rows, int64_t cols, DataType type) {
+  Allocation allocation;
+  allocation.tensor_ = {
+      .buffer = block.get(), .rows = rows, .cols = cols, .stride = cols, .type = type};
+  allocation.buffer_ = std::move(block);
+  return allocation;
+}
+
 Allocation Pool::allocate(int64_t rows, int64_t cols, DataType type) {
   const int64_t bytes = round_up(rows * cols * size_of(type), kAlignment);
-  Allocation allocation;
-  allocation.buffer_ = reserve_ && bytes <= reserve_left() ? lend(bytes) : take(bytes);
-  allocation.tensor_ = {
-      .buffer = allocation.buffer_.get(), .rows = rows, .cols = cols, .stride = cols, .type = type};
-  return allocation;
+  return tensor_in(reserve_ && bytes <= reserve_left() ? lend(bytes) : take(bytes), rows, cols,
+                   type);
+}
+
+Allocation Pool::allocate_pinned(Device& partner, int64_t cols, DataType type) {
+  return tensor_in(take(round_up(cols * size_of(type), kAlignment), &partner), 1, cols, type);
 }
 
 Pool::Block Pool::lend(int64_t bytes) {
@@ -32,7 +41,7 @@ Pool::Block Pool::lend(int64_t bytes) {
           }};
 }
 
-Pool::Block Pool::take(int64_t bytes) {
+Pool::Block Pool::take(int64_t bytes, Device* pinned_for) {
   if (held_ + bytes > limit_) release_workspace();
   if (held_ + bytes > limit_) {
     throw OutOfMemory(
@@ -40,13 +49,16 @@ Pool::Block Pool::take(int64_t bytes) {
         "--micro-batches, or lower --batch-size",
         device_.name(), format_bytes(held_), format_bytes(bytes), format_bytes(limit_));
   }
-  Block block(new Buffer{&device_, bytes}, [this](Buffer* buffer) {
-    if (buffer->address) device_.backend().release(buffer->address, buffer->bytes);
+  const bool is_real = bytes > 0 && !device_.dry();
+  const auto pinned =
+      is_real && pinned_for ? pinned_for->backend().allocate_pinned(bytes) : nullptr;
+  Block block(new Buffer{&device_, bytes, pinned.get()}, [this, pinned](Buffer* buffer) {
+    if (buffer->address && !pinned) device_.backend().release(buffer->address, buffer->bytes);
     held_ -= buffer->bytes;
     delete buffer;
   });
   held_ += bytes;
-  if (bytes > 0 && !device_.dry()) {
+  if (is_real && !pinned) {
     block->address = device_.backend().allocate(bytes);
     if (!block->address) {
       throw OutOfMemory(

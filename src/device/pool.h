@@ -32,6 +32,8 @@ class Pool {
   Pool(Device& device, int64_t limit) : device_(device), limit_(limit) {}
 
   Allocation allocate(int64_t rows, int64_t cols, DataType type = DataType::kFloat32);
+  // In the host's pool: a row that `partner` can copy to and from.
+  Allocation allocate_pinned(Device& partner, int64_t cols, DataType type = DataType::kFloat32);
 
   // The block in which a program's temporaries lie. It grows on demand and keeps no contents.
   std::byte* workspace(int64_t bytes);
@@ -55,8 +57,9 @@ class Pool {
 
   static int64_t bytes_in(const Block& block) { return block ? block->bytes : 0; }
   int64_t reserve_left() const { return bytes_in(reserve_) - lent_; }
-  Block take(int64_t bytes);  // from the device
-  Block lend(int64_t bytes);  // from the reserve
+  static Allocation tensor_in(Block block, int64_t rows, int64_t cols, DataType type);
+  Block take(int64_t bytes, Device* pinned_for = nullptr);  // from the device
+  Block lend(int64_t bytes);                                // from the reserve
 
   Device& device_;
   int64_t limit_;

@@ -45,6 +45,9 @@ struct Speeds {
   double outer_bandwidth = 0;   // and of another
   double link_latency = 0;      // seconds
   double product_latency = 0;   // the least that a matrix product takes on a GPU
+  // Guesses until they are measured: a GPU's link to pinned memory, and all the host's cores.
+  double host_link_bandwidth = 12e9;
+  double host_memory_bandwidth = 40e9;
 
   // These change what is reported, and never a schedule.
   double correction = 1;   // timed steps over their predictions
@@ -66,7 +69,15 @@ struct DeviceSpec {
   int island = 0;  // Devices with fast links to each other, such as NVLink, share this number.
   bool described = false;  // by a preset or a file, rather than present
 
-  std::string name() const { return name_of(kind) + (':' + std::to_string(ordinal)); }
+  // For an optimiser on the host, and alike in all of a process's devices. CPU devices take their
+  // own pools from the same memory.
+  int64_t host_memory = INT64_MAX / 2;
+  int host_threads = 1;
+  bool is_host = false;  // This is the device that stands for the host.
+
+  std::string name() const {
+    return is_host ? "host" : name_of(kind) + (':' + std::to_string(ordinal));
+  }
   bool is_gpu() const { return kind != DeviceKind::kCpu; }
 };
 

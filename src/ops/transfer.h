@@ -43,7 +43,8 @@ struct Download {
   auto writes() { return std::array<Tensor*, 0>{}; }
 };
 
-// Runs on a stream of out's device. Between two devices, both tensors are contiguous.
+// Runs on a stream of out's device or, if that is the host, of in's. Between two devices both
+// tensors are contiguous, and the host's is pinned.
 struct Copy {
   Tensor out, in;
 

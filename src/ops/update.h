@@ -1,6 +1,5 @@
 // Optimiser steps. One pass unscales and clips the gradient, updates the fp32 master weights, and
-// writes the 16-bit weights that products read. When the global norm is not finite, nothing
-// changes.
+// writes the weights that products read. When the global norm is not finite, no value changes.
 #pragma once
 
 #include "src/ops/operand.h"
@@ -19,7 +18,7 @@ enum UpdateScalar : uint8_t {
 // What every optimiser takes.
 struct UpdateInputs {
   Tensor master, gradients;  // fp32
-  Tensor weights;            // the master weights rounded to 16 bits; absent in fp32
+  Tensor weights;            // the master weights as products read them; absent if they read those
   Tensor squared_norm;       // [1, 1], of the whole model's gradient with its loss scale
   Tensor scalars;            // [1, kUpdateScalars]
   float max_norm = 0;        // 0: no clipping
@@ -31,6 +30,12 @@ struct UpdateInputs {
     const float norm = sqrtf(*squared_norm.row()) * unscale + 1e-6F;
     return unscale * (max_norm > 0 && norm > max_norm ? max_norm / norm : 1);
   }
+  // A skipped update still writes `weights`, which on the host is a buffer for many tensors.
+  template <class T>
+  NMT_HOST_DEVICE void skip(int64_t r, const auto& visit) const {
+    visit([](int, float w, float& rounded) { rounded = w; }, reading<float>(master, r),
+          writing<T>(weights, r));
+  }
 };
 
 struct SgdUpdate {
@@ -41,7 +46,7 @@ struct SgdUpdate {
   const Tensor& domain() const { return in.domain(); }
   template <class T>
   NMT_HOST_DEVICE void row(int64_t r, const auto& visit) const {
-    if (!in.finite()) return;
+    if (!in.finite()) return in.skip<T>(r, visit);
     visit([rate = in.scalars.row()[kStepSize] * in.gradient_scale(),
            shrinkage = in.scalars.row()[kShrinkage]](
               int, float& w, float g, float& rounded) { rounded = w = shrinkage * w - rate * g; },
@@ -61,7 +66,7 @@ struct AdamUpdate {
   const Tensor& domain() const { return in.domain(); }
   template <class T>
   NMT_HOST_DEVICE void row(int64_t r, const auto& visit) const {
-    if (!in.finite()) return;
+    if (!in.finite()) return in.skip<T>(r, visit);
     visit(
         [scale = in.gradient_scale(), rate = in.scalars.row()[kStepSize],
          correction = in.scalars.row()[kDeviationScale], shrinkage = in.scalars.row()[kShrinkage],

@@ -158,6 +158,11 @@ double seconds_on_gpu(const Work& work, const Speeds& speeds) {
 // Without peer access a copy crosses PCIe twice. The links of present GPUs are measured so.
 Link link_for_copy(const DeviceSpec& to, const DeviceSpec& from) {
   constexpr double kThroughHost = 5e9;  // bytes a second
+  if (to.is_host || from.is_host) {
+    const DeviceSpec& card = to.is_host ? from : to;
+    return {card.is_gpu() ? card.speeds.host_link_bandwidth : card.speeds.memory_bandwidth / 2,
+            card.speeds.link_latency};
+  }
   const Link link = link_between(to, from);
   if (!to.described || to.peer_access) return link;
   return {std::min(link.bandwidth / 2, kThroughHost), 2 * link.latency};
@@ -193,8 +198,9 @@ double predicted_seconds(const Task& task) {
   const DeviceSpec& device = task.device->spec();
   const Speeds& speeds = device.speeds;
   if (const auto* copy = std::get_if<Copy>(&task.operation);
-      copy && &copy->in.device() != task.device) {
-    return link_for_copy(device, copy->in.device().spec()).seconds(bytes(copy->in));
+      copy && &copy->in.device() != &copy->out.device()) {
+    return link_for_copy(copy->out.device().spec(), copy->in.device().spec())
+        .seconds(bytes(copy->in));
   }
   if (const auto* collective = std::get_if<Collective>(&task.operation)) {
     const double whole = static_cast<double>(collective->bytes_per_rank());

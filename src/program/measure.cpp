@@ -113,9 +113,42 @@ class Bench {
 
 double product_flops(int64_t size) { return 2 * std::pow(static_cast<double>(size), 3); }
 
-}  // namespace
+// The first GPU's link, and Adam on more than a cache.
+void measure_host(const std::vector<DeviceSpec>& specs, std::vector<Speeds>& all) {
+  constexpr int64_t kElements = 12 << 20;
+  constexpr int kRepeats = 4;  // The first of each touches the pages.
+  if (specs.front().host_memory < 2 * kMeasuringBytes) return;
+  const Devices devices = open_devices({specs.front(), host_of(specs)});
+  Device& host = *devices.back();
+  const Allocation gradients = host.pool().allocate_pinned(*devices.front(), kElements);
+  Program program;
+  const Copy copy{gradients.tensor(), program.zeros(*devices.front(), 1, kElements)};
+  const auto state = [&] { return program.zeros(host, 1, kElements); };
+  const AdamUpdate update{.in = {.master = state(),
+                                 .gradients = gradients.tensor(),
+                                 .squared_norm = program.zeros(host, 1, 1),
+                                 .scalars = program.zeros(host, 1, kUpdateScalars)},
+                          .mean = state(),
+                          .variance = state(),
+                          .epsilon = 1};
+  for (const Operation& operation : {Operation(copy), Operation(update)}) {
+    for (int i = 0; i < kRepeats; ++i) program.add(operation);
+  }
+  Schedule schedule(std::move(program));
+  Executor executor;
+  executor.launch(schedule, /*timed=*/true);
+  const Timeline timeline = executor.finish();
+  const auto seconds = [&](size_t task) {
+    return std::max(timeline[task].end - timeline[task].start, 1e-7);
+  };
+  const size_t last = timeline.size() - 1;
+  for (Speeds& speeds : all) {
+    speeds.host_link_bandwidth = static_cast<double>(copy.in.bytes()) / seconds(last - kRepeats);
+    speeds.host_memory_bandwidth = work_in(schedule.program.tasks()[last]).bytes / seconds(last);
+  }
+}
 
-std::vector<Speeds> measure_speeds(const std::vector<DeviceSpec>& specs) {
+std::vector<Speeds> measure_devices(const std::vector<DeviceSpec>& specs) {
   Bench bench(specs);
   const int64_t product = bench.product_size();
   const int64_t thin = bench.on_gpus() ? 6144 : 2048;
@@ -177,6 +210,14 @@ std::vector<Speeds> measure_speeds(const std::vector<DeviceSpec>& specs) {
   return all;
 }
 
+}  // namespace
+
+std::vector<Speeds> measure_speeds(const std::vector<DeviceSpec>& specs) {
+  std::vector<Speeds> all = measure_devices(specs);
+  if (specs.front().is_gpu()) measure_host(specs, all);
+  return all;
+}
+
 bool are_faster_than_measured(const std::vector<DeviceSpec>& specs) {
   constexpr double kMuchFaster = 1.3;
   Bench bench(specs);
@@ -198,6 +239,7 @@ std::optional<Speeds> parse_speeds(const std::string& line) {
   std::istringstream numbers(line);
   Speeds speeds;
   for (const auto field : kMeasuredSpeeds) {
+    if (field == &Speeds::host_link_bandwidth && numbers.eof()) break;  // as up to plan format 2
     if (!(numbers >> speeds.*field) || !(speeds.*field > 1e-12 && speeds.*field < 1e20))
       return std::nullopt;
   }

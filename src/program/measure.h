@@ -16,7 +16,9 @@ inline constexpr std::array kMeasuredSpeeds = {&Speeds::flops,
                                                &Speeds::launch_seconds,
                                                &Speeds::link_bandwidth,
                                                &Speeds::outer_bandwidth,
-                                               &Speeds::link_latency};
+                                               &Speeds::link_latency,
+                                               &Speeds::host_link_bandwidth,
+                                               &Speeds::host_memory_bandwidth};
 
 // Takes a second or two, and kMeasuringBytes of each device's memory.
 std::vector<Speeds> measure_speeds(const std::vector<DeviceSpec>& specs);

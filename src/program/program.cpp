@@ -126,6 +126,8 @@ void Program::add(Operation operation) {
                 traits.label, task.device->name());
   }
   if (!has_elements) return;
+  if (crosses_devices && task.device->spec().is_host)
+    task.device = &std::get<Copy>(task.operation).in.device();
   task.lane = choose_lane(task, crosses_devices);
   tasks_.push_back(std::move(task));
 }

@@ -13,7 +13,12 @@ namespace {
 
 constexpr size_t kMostSeen = 1 << 16;
 
-bool is_collective(const Task& task) { return std::holds_alternative<Collective>(task.operation); }
+bool stays_outside(const Task& task) {
+  return std::holds_alternative<Collective>(task.operation) ||
+         std::ranges::any_of(task.accesses, [](const Access& access) {
+           return access.buffer->device->spec().is_host;
+         });
+}
 
 // By task, and then the end: where its values lie in the graphs' host memory.
 std::vector<int64_t> host_offsets(const Program& program) {
@@ -27,16 +32,16 @@ std::vector<int64_t> host_offsets(const Program& program) {
   return offsets;
 }
 
-// By task: the first task of the devices that share its graphs. A collective has only itself.
+// By task: the first task of the devices that share its graphs. One outside them has only itself.
 std::vector<int> find_origins(const Schedule& schedule) {
   const std::deque<Task>& tasks = schedule.program.tasks();
   std::map<const Device*, int> first_tasks;
   for (int task = 0; task < std::ssize(tasks); ++task) {
-    if (!is_collective(tasks[task])) first_tasks.try_emplace(tasks[task].device, task);
+    if (!stays_outside(tasks[task])) first_tasks.try_emplace(tasks[task].device, task);
   }
   for (size_t task = 0; task < tasks.size(); ++task) {
     for (const int other : schedule.waits[task]) {
-      if (is_collective(tasks[task]) || is_collective(tasks[other])) continue;
+      if (stays_outside(tasks[task]) || stays_outside(tasks[other])) continue;
       const auto [kept, merged] =
           std::minmax({first_tasks[tasks[task].device], first_tasks[tasks[other].device]});
       for (auto& [device, first] : first_tasks) first = first == merged ? kept : first;
@@ -44,7 +49,7 @@ std::vector<int> find_origins(const Schedule& schedule) {
   }
   std::vector<int> origins(tasks.size());
   for (int task = 0; task < std::ssize(tasks); ++task)
-    origins[task] = is_collective(tasks[task]) ? task : first_tasks[tasks[task].device];
+    origins[task] = stays_outside(tasks[task]) ? task : first_tasks[tasks[task].device];
   return origins;
 }
 
@@ -64,7 +69,8 @@ std::vector<std::vector<int>> cut_into_items(const Schedule& schedule, Replay& r
       return tasks[origins[other]].stream() == tasks[origins[task]].stream();
     });
 
-    // A graph waits only at its start, so work that needs no collective stays ahead of the wait.
+    // A graph waits only at its start, so work that needs nothing from outside stays ahead of the
+    // wait.
     const auto open = open_items.find(origins[task]);
     if (open == open_items.end() || (!before.empty() && replay.waits[open->second].empty())) {
       open_items[origins[task]] = static_cast<int>(members.size());
@@ -78,7 +84,7 @@ std::vector<std::vector<int>> cut_into_items(const Schedule& schedule, Replay& r
       if (std::ranges::count(replay.waits[item], item_of[other]) == 0)
         replay.waits[item].push_back(item_of[other]);
     }
-    if (is_collective(tasks[task])) open_items.clear();
+    if (stays_outside(tasks[task])) open_items.clear();
   }
   return members;
 }
@@ -128,7 +134,7 @@ Replay ReplayCache::capture(const Schedule& schedule, const StreamOf& stream_of)
   for (const std::vector<int>& members : cut_into_items(schedule, replay)) {
     const Task& origin = tasks[replay.tasks[replay.graphs.size()]];
     std::unique_ptr<Graph>& graph = replay.graphs.emplace_back();
-    if (is_collective(origin)) continue;
+    if (stays_outside(origin)) continue;
     std::vector<CapturedTask> captured;
     std::map<int, int> places;  // in `captured`, by task
     for (const int task : members) {

@@ -1,5 +1,6 @@
 // Schedules as graphs. Devices that wait for each other share a graph. Collectives stay outside,
-// since NCCL can deadlock in one, so they cut a schedule into several.
+// since NCCL can deadlock in one, as do the host's update and its copies. They cut a schedule into
+// several graphs.
 #pragma once
 
 #include <functional>
@@ -8,10 +9,11 @@
 
 namespace nmt {
 
-// A schedule whose items are graphs and collectives, in the order in which they are issued.
+// A schedule whose items are graphs and the tasks outside them, in the order in which they are
+// issued.
 struct Replay {
-  std::vector<int> tasks;                      // the collective, or a task of the origin's stream
-  std::vector<std::unique_ptr<Graph>> graphs;  // null for a collective
+  std::vector<int> tasks;                      // the task, or one of the graph's origin
+  std::vector<std::unique_ptr<Graph>> graphs;  // null for a task
   std::vector<std::vector<int>> waits;         // for items of other streams
 };
 

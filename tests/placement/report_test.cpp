@@ -55,7 +55,7 @@ TEST(Reports, JsonListsTheRunnersUpInOrderAndSaysWhyEachLost) {
 }
 
 TEST(Reports, TheTableHasARowForEachDevice) {
-  const std::string table = device_table(toy_step().devices);
+  const std::string table = device_table(toy_step());
   EXPECT_THAT(table, testing::ContainsRegex("cpu:0 +75% .* 5[.0]* GiB +321 +encoder.0\n"));
   EXPECT_THAT(table, testing::ContainsRegex("cpu:4 +idle\n"));
 }

@@ -99,11 +99,21 @@ inline Plan with_layer_shards(Draw& draw, const ModelConfig& model, Plan plan, i
   return plan;
 }
 
-// Any layout of from 2 to 8 devices. In half of them, layers may be divided.
+// With the optimiser of one layer on the host, and that of about two thirds of the others.
+inline Plan with_offload(const ModelConfig& model, Plan plan) {
+  Draw draw(derive_key(model.hidden_size, plan.shards.front().target.end));
+  for (const LayerInfo& layer : model_layers(model)) {
+    if (draw.between(0, 2) > 0 || layer.name == "output") plan.offloaded.insert(layer.name);
+  }
+  return plan;
+}
+
+// Any layout of from 2 to 8 devices. In half of them layers may be divided, and half offload.
 inline Plan random_plan(Draw& draw, const ModelConfig& model) {
   const int group_size = draw.between(1, 8);
   const int replicas = draw.between(group_size == 1 ? 2 : 1, 8 / group_size);
-  const Plan plan = random_plan(draw, model, replicas, group_size, draw.between(1, group_size));
+  Plan plan = random_plan(draw, model, replicas, group_size, draw.between(1, group_size));
+  if (plan.time_chunks % 2 == 0) plan = with_offload(model, plan);
   return with_layer_shards(draw, model, plan, 1, draw.between(0, 1) == 0 ? 1 : 5);
 }
 

@@ -16,7 +16,7 @@ void run(const Op& op, ThreadPool& pool) {
     if (op.in.layout == WeightLayout::kInt8Rows) return gather_int8_rows(op, pool);
   }
   const Tensor domain = op.domain();
-  with_cpu_type(domain.type, [&]<class T>(T) {
+  const auto run_as = [&]<class T>(T) {
     // Threads share out elements rather than rows, since an optimiser step is one long row.
     parallel_for(pool, domain.size(), 1, [&op, cols = domain.cols](Range elements) {
       for (int64_t row = elements.begin / cols; row * cols < elements.end; ++row) {
@@ -24,7 +24,13 @@ void run(const Op& op, ThreadPool& pool) {
         op.template row<T>(row, ColumnLoop(columns.intersect({0, cols})));
       }
     });
-  });
+  };
+  // The host updates the weights of GPUs, which may be in fp16.
+  if constexpr (std::is_same_v<Op, AdamUpdate> || std::is_same_v<Op, SgdUpdate>) {
+    with_type(domain.type, run_as);
+  } else {
+    with_cpu_type(domain.type, run_as);
+  }
 }
 
 template <Rowwise Op>

@@ -53,6 +53,10 @@ INSTANTIATE_TEST_SUITE_P(
                  "by copies among 2, then by MPI among 2"},
         Workload{"Hierarchical", 3, "--all-reduce hierarchical --devices cpu:0-3 --replicas 6",
                  "by copies among 2, then by MPI among 3"},
+        Workload{"Offloaded", 2, "--offload optimizer --devices cpu:0-1 --replicas 4",
+                 "updated on the host"},
+        Workload{"OffloadedAndCentral", 2, "--offload optimizer --all-reduce central",
+                 "updated on the host"},
         Workload{"Central", 3, "--all-reduce central --devices cpu:0-1 --replicas 6",
                  "all to the first replica"}),
     testing::PrintToStringParamName());

@@ -62,6 +62,7 @@ TEST_F(Planning, AWrongPlanIsRefusedWithTheReason) {
       {"/all_reduce", "ring", "one of copy"},
       {"/layers/attention", {0, 1}, "only recurrent layers can be divided"},
       {"/layers/decoder.0", {1, 1}, "two shards on device 1"},
+      {"/offload", Json::array({"decoder.7"}), "should list some of"},
       {"/format_version", 4, "its format is 4"}};
   for (const auto& [place, value, reason] : faults) {
     Json plan = good;
@@ -122,6 +123,31 @@ TEST_F(Planning, OnlyADryRunTakesDescribedHardware) {
   EXPECT_FALSE(std::filesystem::exists(folder / "run"));
   folder.write("shared.yaml", "{hardware: 2xh100, hosts: 2}");
   EXPECT_THAT(train("run", "--config shared.yaml --train-steps 1"), Succeeds());
+}
+
+TEST_F(Planning, ADryRunGivesTheRunsTimeAndDisk) {
+  const std::string job = "--epochs 4 --keep-checkpoints 1 --memory-limit 64MiB";
+  EXPECT_THAT(train("run", job + " --dry-run").output,
+              AllOf(HasSubstr("for the run's 20 steps"), HasSubstr("for 3 checkpoints"),
+                    HasSubstr("host memory: about")));
+  EXPECT_THAT(train("run", job + " --dry-run --keep-checkpoints 0").output,
+              HasSubstr("for 5 checkpoints"));
+  EXPECT_THAT(train("run", job + " --dry-run --hardware 1xt4 2xh100").output,
+              testing::ContainsRegex("GPU-hours.*\n1xt4 .*\n2xh100 "));
+  EXPECT_THAT(train("run", "--host-memory 8GiB"), ExitsWith(2, "give both"));
+}
+
+TEST_F(Planning, AnOffloadedRunLeavesNoTraceInItsCheckpointsAndGoesOnWithout) {
+  ASSERT_THAT(train("host", "--offload optimizer --train-steps 3"), ExitsWith(0, "on the host"));
+  ASSERT_THAT(train("device", "--train-steps 3"), Succeeds());
+  for (const Path file :
+       {"model.safetensors", "optimizer.safetensors", "config.json", "state.json"})
+    EXPECT_TRUE(folder.read("host/last" / file) == folder.read("device/last" / file)) << file;
+  EXPECT_THAT(train("host", "--train-steps 4"), ExitsWith(0, "on the host"));
+  EXPECT_THAT(train("other", "--plan host/plan.json --offload none"),
+              ExitsWith(2, "--offload is none"));
+  const Outcome moved = train("host", "--train-steps 6 --devices cpu:0-1 --memory-limit 64MiB");
+  EXPECT_THAT(moved, AllOf(ExitsWith(0, "continuing"), testing::Not(ExitsWith(0, "on the host"))));
 }
 
 TEST_F(Planning, ARunFinishesUnderTheAdvisedLimitAndAContinuedOneIsNotToldToChangeItsModel) {

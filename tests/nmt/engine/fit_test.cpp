@@ -6,6 +6,7 @@
 #include "nmt/io/unicode.h"
 #include "nmt/planning/dry_run.h"
 #include "placement/hardware.h"
+#include "tests/nmt/engine/plans.h"
 #include "tests/support/messages.h"
 #include "tests/support/model_checks.h"
 
@@ -24,20 +25,6 @@ std::vector<DeviceSpec> limited(std::vector<DeviceSpec> devices, int64_t bytes) 
 bool fits(const Workload& workload, const std::vector<DeviceSpec>& devices,
           const LayoutOptions& fixed = {}) {
   return find_fit(make_problem(workload, devices), fixed, kFullEffort).has_value();
-}
-
-// With the options of a command line. Empty if the job fits.
-std::string refusal_of(const std::string& options) {
-  OptionValues values;
-  const auto words = split_words(options, " ");
-  for (size_t i = 0; i < words.size(); i += 2)
-    values[std::string(words[i].substr(2))] = {std::string(words.at(i + 1))};
-  try {
-    plan(config_from<PlanConfig>(values));
-  } catch (const OutOfMemory& error) {
-    return error.what();
-  }
-  return "";
 }
 
 class SeededFits : public ::testing::TestWithParam<int> {
@@ -176,7 +163,7 @@ TEST_P(SeededRuns, FinishAtTheTightestLimitWhateverTheSpeeds) {
   search(engine, sources, {.beam_size = workload.beam_size, .max_output_length = 5});
   read_weights(engine);
   for (const auto& device : engine.devices())
-    EXPECT_LE(device->pool().peak(), engine.placement().peak_bytes[device->index()]);
+    EXPECT_LE(device->pool().peak(), engine.placement().peak_of(*device));
 }
 
 TEST(Fits, ReplicasMakeRoomForALayerByDividingItsOptimizerState) {
@@ -213,8 +200,10 @@ TEST(Fits, ManyMicroBatchesAreJudgedByAFew) {
 }
 
 TEST(Refusals, NameTheLayerThatIsTooLargeAndOnlyOptionsOfTheCommand) {
-  EXPECT_THAT(refusal_of("--hardware 8xk80 --hidden-size 8192 --replicas 1 --layer-shards 1"),
-              HasSubstr("encoder.1 alone takes 12.00 GiB"));
+  EXPECT_THAT(
+      refusal_of(
+          "--hardware 8xk80 --hidden-size 8192 --replicas 1 --layer-shards 1 --offload none"),
+      HasSubstr("encoder.1 alone takes 12.00 GiB"));
   EXPECT_THAT(refusal_of("--hardware t4 --hosts 4 --hidden-size 8192"),
               HasSubstr("A replica cannot span hosts"));
   EXPECT_THAT(refusal_of("--hardware t4 --source-length 2000 --micro-batches 1 "

@@ -47,7 +47,7 @@ class PackedWeights : public ::testing::TestWithParam<int> {
       for (int i = 0; i < beam_size; ++i) scores.push_back(found.at(i).score);
     }
     for (const auto& device : engine->devices())
-      EXPECT_LE(device->pool().peak(), engine->placement().peak_bytes[device->index()]);
+      EXPECT_LE(device->pool().peak(), engine->placement().peak_of(*device));
     return scores;
   }
 

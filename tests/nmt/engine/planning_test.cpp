@@ -43,6 +43,8 @@ TEST_P(SeededPlans, ABenchmarksPeaksAreExactlyThePlannedOnes) {
     const Benchmark measured = run_benchmark(placement, JobConfig(), /*steps=*/1);
     for (int i = 0; i < plan.devices_used(); ++i)
       EXPECT_EQ(measured.step.devices[i].peak_bytes, placement.peak_bytes[i]) << i;
+    EXPECT_EQ(measured.step.host.value_or(DeviceReport()).peak_bytes, placement.host_bytes);
+    EXPECT_EQ(placement.host_bytes > 0, !plan.offloaded.empty());
   }
 }
 
@@ -53,7 +55,7 @@ TEST_P(SeededPlans, TrainingScoringAndSearchStayWithinThePlan) {
                                  GetParam() % 3 == 0 ? Precision::kBf16 : Precision::kFp32));
   const auto expect_within_plan = [&](const char* work) {
     for (const auto& device : engine->devices()) {
-      EXPECT_LE(device->pool().peak(), engine->placement().peak_bytes[device->index()]) << work;
+      EXPECT_LE(device->pool().peak(), engine->placement().peak_of(*device)) << work;
     }
   };
   train(*engine, 30);
@@ -160,7 +162,7 @@ TEST(Planner, ComparesWithOneDeviceOnlyIfThatHoldsTheModel) {
         .notes;
   };
   EXPECT_THAT(notes_for(256), ElementsAre(HasSubstr("times as fast as one")));
-  EXPECT_THAT(notes_for(5000), ElementsAre(HasSubstr("the model needs several devices")));
+  EXPECT_THAT(notes_for(5000), ElementsAre(HasSubstr("one device does not hold the model")));
 }
 
 TEST(Planner, AContinuedRunKeepsItsPlanAndItsRoomWhateverTheSpeedsAreNow) {

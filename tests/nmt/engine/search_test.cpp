@@ -148,7 +148,7 @@ TEST(Search, LayoutAndBatchSizeChangeNothing) {
       for (size_t i = 0; i < sources.size(); ++i) expect_same(actual[i], expected[i]);
     }
     for (const auto& device : spread->devices()) {
-      EXPECT_LE(device->pool().peak(), spread->placement().peak_bytes[device->index()]);
+      EXPECT_LE(device->pool().peak(), spread->placement().peak_of(*device));
     }
   }
 }
@@ -221,7 +221,7 @@ TEST(Search, ManyHypothesesHaveTheirTrueScoresWithinThePlannedMemory) {
       for (const Hypothesis& one : found[0]) EXPECT_FALSE(repeats(one.ids, 1));
     }
     for (const auto& device : engine->devices())
-      EXPECT_LE(device->pool().peak(), engine->placement().peak_bytes[device->index()]);
+      EXPECT_LE(device->pool().peak(), engine->placement().peak_of(*device));
   }
 }
 

@@ -131,6 +131,7 @@ TEST_P(Seeded, MasterWeightsStartAsFp32sAndProductsReadThemRounded) {
 TEST_P(Seeded, EveryExchangeGivesTheSameRunAndState) {
   const int replicas = std::array{2, 3, 4, 6}[GetParam() % 4];
   Plan plan = random_plan(draw, model, replicas, replicas < 6 ? 2 : 1, 1);
+  if (GetParam() % 3 == 0) plan = with_offload(model, plan);
   const auto alone = start(Optimizer::kAdam, one_device_plan(model));
   const Trajectory expected = train(*alone, 5);
   for (const AllReduce way : {AllReduce::kHierarchical, AllReduce::kCentral}) {

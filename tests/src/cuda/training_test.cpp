@@ -91,7 +91,7 @@ class GpuTraining : public GpuTest, public ::testing::WithParamInterface<Layout>
                 ::testing::Not(::testing::Pointwise(::testing::DoubleNear(1e-5), expected.losses)));
     expect_close_run(found, expected, precision == Precision::kBf16 ? 0.02 : 0.005);
     for (const auto& device : engine->devices())
-      EXPECT_LE(device->pool().peak(), engine->placement().peak_bytes[device->index()]);
+      EXPECT_LE(device->pool().peak(), engine->placement().peak_of(*device));
   }
 
   // How many words each shard is asked for is part of a step's shape.
@@ -139,7 +139,7 @@ class GpuTraining : public GpuTest, public ::testing::WithParamInterface<Layout>
     const auto engine = on_gpus(Optimizer::kAdam, precision, cudnn);
     const Trajectory found = train_on_two_shapes(*engine);
     for (const auto& device : engine->devices())
-      EXPECT_LE(device->pool().peak(), engine->placement().peak_bytes[device->index()]);
+      EXPECT_LE(device->pool().peak(), engine->placement().peak_of(*device));
     if (cudnn) return expect_same_run(found, expected, Optimizer::kAdam);  // It may not repeat.
     EXPECT_EQ(found.losses, expected.losses);
     EXPECT_EQ(found.gradient_norms, expected.gradient_norms);
@@ -240,6 +240,30 @@ TEST_P(GpuTraining, WithEveryOtherExchangeAndASampledSoftmaxMatchesTheCpu) {
     expect_same_run(train(*on_gpus(Optimizer::kSgd), 4), expected, Optimizer::kSgd);
     if (plan.replicas == 1) break;
   }
+}
+
+TEST_P(GpuTraining, OffloadedMatchesTheCpuAndReplaysAsGraphs) {
+  choose_model("offloaded");
+  plan = with_offload(model, plan);
+  for (const Optimizer optimizer : {Optimizer::kSgd, Optimizer::kAdam}) {
+    const auto engine = on_gpus(optimizer);
+    EXPECT_EQ(engine->devices().back()->pool().peak(), engine->placement().host_bytes);
+    expect_same_run(train(*engine, 6), train(*on_cpu(optimizer), 6), optimizer);
+  }
+  expect_replays_to_match(Precision::kFp16, false);
+}
+
+// The buffers that the weights return in hold another layer's from the step before.
+TEST_P(GpuTraining, OffloadedInFp16AnOverflowLosesNothing) {
+  choose_model("offloaded overflow");
+  const auto resident = on_gpus(Optimizer::kAdam, Precision::kFp16);
+  plan = with_offload(model, plan);
+  const auto offloaded = on_gpus(Optimizer::kAdam, Precision::kFp16);
+  for (Engine* engine : {resident.get(), offloaded.get()})
+    engine->set_loss_scale({.value = LossScale::kLargest});
+  expect_close_run(train(*offloaded, 2), train(*resident, 2), 1e-3);
+  EXPECT_LT(offloaded->loss_scale().value().value, LossScale::kLargest);
+  EXPECT_EQ(offloaded->loss_scale(), resident->loss_scale());
 }
 
 TEST_P(GpuTraining, GraphsGiveThePlainStepsBits) {

@@ -1,4 +1,5 @@
 // Jobs of two processes with two stand-in GPUs each, under a real mpirun.
+#include "nmt/checkpoint/run_folder.h"
 #include "tests/nmt/cluster/cluster.h"
 
 namespace nmt {
@@ -37,6 +38,29 @@ class GpuCluster : public Cluster {
       "{devices: auto, precision: fp32, lstm-kernel: fused, cuda-graphs: false, train-steps: 12}");
 };
 
+// A wild rate makes the first loss scale overflow, in a model without the norm.
+TEST_F(GpuCluster, AnOffloadedRunInFp16ContinuesBitForBitAfterAKill) {
+  const auto start = [&](const std::string& name, int64_t steps) {
+    return Process(
+        folder.path(),
+        tiny(name, fmt::format("--devices cuda:0-1 --replicas 2 --precision fp16 --offload "
+                               "optimizer --lstm-kernel fused --cuda-graphs true --memory-limit "
+                               "64MiB --norm none --scale-embeddings false --batch-size 1 "
+                               "--learning-rate 0.4 --warmup-steps 0 --lr-schedule constant "
+                               "--valid-every 0 --save-every 9 --train-steps {}",
+                               steps)),
+        "export STAND_IN_GPUS=2", NMT_STAND_IN_PROGRAM);
+  };
+  Process killed = start("killed", 1'000'000);
+  killed.await("step-00000018");
+  ASSERT_THAT(killed.stop(SIGKILL), ExitsWith(-SIGKILL, "fp16 overflowed"));
+  const int64_t steps = newest_checkpoint(folder / "killed").value().state().progress.step + 4;
+  ASSERT_THAT(start("killed", steps).finish(), ExitsWith(0, "continuing from"));
+  ASSERT_THAT(start("whole", steps).finish(), ExitsWith(0, "updated on the host"));
+  for (const Path file : {"model.safetensors", "optimizer.safetensors", "state.json"})
+    EXPECT_TRUE(folder.read("killed/last" / file) == folder.read("whole/last" / file)) << file;
+}
+
 struct GpuJob {
   const char* name;
   const char* options;
@@ -70,6 +94,7 @@ INSTANTIATE_TEST_SUITE_P(
                     GpuJob{"NcclWithAGpuEach", "--devices cuda:0-1", "by NCCL among 2"},
                     GpuJob{"NcclTuned", "--replicas 4 --lstm-kernel auto --cuda-graphs auto",
                            "by NCCL among 4"},
+                    GpuJob{"NcclOffloaded", "--replicas 4 --offload optimizer", "on the host"},
                     GpuJob{"Mpi", "--replicas 4 --all-reduce mpi --lstm-kernel cudnn",
                            "by copies among 2, then by MPI among 2"}),
     testing::PrintToStringParamName());

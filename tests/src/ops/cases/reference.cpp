@@ -521,7 +521,7 @@ class Reference {
   void update(const UpdateInputs& in, const std::function<double(Index, Index, double)>& change) {
     const double unscale = at(in.scalars, 0, kInverseLossScale);
     const double norm = std::sqrt(at(in.squared_norm, 0, 0)) * unscale;
-    if (!std::isfinite(norm)) return;
+    if (!std::isfinite(norm)) return (*this)(Copy{in.weights, in.master});
     const double clip = in.max_norm > 0 ? std::min(1.0, in.max_norm / (norm + 1e-6)) : 1;
     set(in.master, [&](Index r, Index c) {
       return at(in.scalars, 0, kShrinkage) * at(in.master, r, c) -
