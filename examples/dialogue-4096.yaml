@@ -1,8 +1,8 @@
 # A dialogue model of 2 + 2 layers with 4,096 units. With Adam it outgrows a 16 GB GPU, so the
-# planner spreads it over the visible ones. Bring a large corpus of conversations. To see the layout
-# without GPUs or data:
+# planner spreads it over the visible ones, or keeps some of the optimiser on the host. Bring a large
+# corpus of conversations. To compare rentals without GPUs or data:
 #
-#   build/nmt_train plan --config examples/dialogue-4096.yaml --hardware 4xv100-16gb
+#   build/nmt_train plan --config examples/dialogue-4096.yaml --hardware 1xt4 1xa10 4xv100-16gb
 
 train-dialogues: ../data/dialogue/train.jsonl.gz
 valid-dialogues: ../data/dialogue/valid.jsonl.gz

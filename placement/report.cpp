@@ -158,7 +158,7 @@ std::string find_bottleneck(const Program& program, const Timeline& timeline,
 }
 
 std::string describe_gain(const Change& change) {
-  return fmt::format("{:.0f} tokens/s on {}, {:.2f} times this plan's speed",
+  return fmt::format("at least {:.0f} tokens/s on {}, {:.2f} times this plan's speed",
                      change.tokens_per_second, count_of(change.devices, "device"), change.speed_up);
 }
 

@@ -27,11 +27,12 @@ cudnn-graphs  always   GpuTraining.WithCudnnGraphs*
 cudnn-bf16    bf16     GpuTraining.WithCudnnInBf16*
 cudnn-fp16    fp16     GpuTraining.WithCudnnInFp16*
 copies        several  GpuTest.Copies*:GpuTraining.WithEveryOtherExchange*
+offload       never    GpuTraining.Offloaded*
 nccl-one-gpu  never    GpuTest.NcclSumsOnOneGpu
 nccl          several  GpuTest.NcclSumsBetweenGpus'
 # The other steps. Each is a function, with _ for -. The speeds come first, since a time limit loses
 # the last steps, and only a card can give those figures.
-readonly before_paths=(machine scaling beside-pytorch)
+readonly before_paths=(machine scaling offloaded-step beside-pytorch)
 readonly after_paths=(other-tests layout-equivalence short-training-run compute-sanitizer)
 # What nmt_train says when it gives up a default.
 readonly fallbacks='instead of cuDNN|kernels: cuDNN (could|does) not|NCCL cannot be used|so copies will'\
@@ -232,6 +233,10 @@ beside_pytorch() {
 
 scaling() {
   limited "$work/nmt_train" bench --scaling --devices "$(devices "$count")" "${shape[@]}"
+}
+
+offloaded_step() {
+  limited "$work/nmt_train" bench --offload optimizer --devices "$kind:0" "${shape[@]}"
 }
 
 is_chosen() { [[ $1 == machine || ${#chosen[@]} == 0 || ${chosen[$1]:-} ]]; }

@@ -14,6 +14,7 @@ install(FILES ${PROJECT_BINARY_DIR}/nmt-config-version.cmake
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/nmt)
 file(GLOB headers CONFIGURE_DEPENDS nmt/*.h)
 install(FILES ${headers} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/nmt)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/completions/ TYPE DATA)
 install(FILES README.md TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC)
 

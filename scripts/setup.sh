@@ -2,7 +2,7 @@
 # Installs what is missing on Debian 12+ or Ubuntu 22.04+, as root or through sudo.
 #
 #   scripts/setup.sh                what the build needs
-#   scripts/setup.sh test           and what the tests need
+#   scripts/setup.sh test           and what the tests need; Python's packages go in .venv
 #   scripts/setup.sh lint           and the linters; the Python ones go in .venv
 #   scripts/setup.sh machine-code   only cuobjdump and nvdisasm, in .venv
 #   scripts/setup.sh cluster        only Slurm and the network tools of .ci/cluster
@@ -16,7 +16,9 @@ build_packages=(g++ cmake make ninja-build ccache pkg-config libdnnl-dev libsent
   libprotozero-dev libpugixml-dev zlib1g-dev libbz2-dev liblzma-dev libzstd-dev libopenmpi-dev
   libcsv-dev libicu-dev openmpi-bin python3 python3-dev python3-venv git)
 test_packages=(libgtest-dev libgmock-dev libboost-context-dev libarchive-dev dpkg-dev file
-  pybind11-dev)
+  pybind11-dev curl zsh fish)
+# Ubuntu has these only as snaps, and goes without the test of the server's page.
+grep -qx ID=debian /etc/os-release 2>/dev/null && test_packages+=(chromium chromium-driver)
 lint_packages=(shellcheck)
 
 apt_get() {
@@ -79,7 +81,10 @@ fi
 
 case ${1:-build} in
   build) install_missing "${build_packages[@]}" ;;
-  test) install_missing "${build_packages[@]}" "${test_packages[@]}" ;;
+  test)
+    install_missing "${build_packages[@]}" "${test_packages[@]}"
+    install_wheels test-requirements.txt
+    ;;
   lint)
     install_missing "${build_packages[@]}" "${test_packages[@]}" "${lint_packages[@]}"
     install_clang_tools

@@ -23,8 +23,8 @@ std::vector<TensorInfo> trained_tensors(ModelConfig model, const RunState& state
 }
 
 // Every slot of each of those in turn.
-std::vector<TensorInfo> optimizer_tensors(const ModelConfig& model, const RunState& state) {
-  std::vector<TensorInfo> tensors;
+std::vector<StoredTensor> optimizer_tensors(const ModelConfig& model, const RunState& state) {
+  std::vector<StoredTensor> tensors;
   for (const TensorInfo& tensor : trained_tensors(model, state)) {
     for (const char* slot : spec_of(*state.config.optimizer).slots)
       tensors.push_back({tensor.name + '.' + slot, tensor.shape});
@@ -32,9 +32,9 @@ std::vector<TensorInfo> optimizer_tensors(const ModelConfig& model, const RunSta
   return tensors;
 }
 
-SliceVisitor visit_weights(const ModelConfig& model, const ParameterVisitor& visit) {
-  return [tensors = model_tensors(model), visit](size_t i, int64_t first, std::span<float> values) {
-    visit(tensors[i].name, ParameterState::kWeights, first, values);
+WeightVisitor visit_weights(const ParameterVisitor& visit) {
+  return [visit](const std::string& name, int64_t first, std::span<float> values) {
+    visit(name, ParameterState::kWeights, first, values);
   };
 }
 
@@ -110,17 +110,15 @@ SavedModel SavedModel::open(const Path& folder) {
   const ConfigRecord config = read_record(folder / kConfigFile, parse_config);
   return {folder,
           {config.model, load_tokenizer(folder, config), config.decoding, config.lengths,
-           config.profile}};
+           config.profile, config.int8}};
 }
 
 SavedModel::SavedModel(const Path& folder, ModelInfo info)
     : folder_(folder),
       info_(std::move(info)),
-      weights_(folder / kWeightsFile, model_tensors(info_.config)) {}
+      weights_(folder / kWeightsFile, info_.config, info_.int8) {}
 
-void SavedModel::read(const ParameterVisitor& take) const {
-  weights_.read(visit_weights(info_.config, take));
-}
+void SavedModel::read(const ParameterVisitor& take) const { weights_.read(visit_weights(take)); }
 
 Checkpoint::Checkpoint(const Path& folder)
     : model_(SavedModel::open(folder)),
@@ -146,13 +144,13 @@ std::vector<Path> checkpoint_files(const Path& folder) {
 RunState read_state(const Path& folder) { return read_record(folder / kStateFile, parse_state); }
 
 void write_model(const Path& folder, const ModelInfo& model, const ParameterVisitor& fill) {
-  write_safetensors(folder / kWeightsFile, model_tensors(model.config),
-                    visit_weights(model.config, fill));
+  write_weights_file(folder / kWeightsFile, model.config, model.int8, visit_weights(fill));
   ConfigRecord config{.model = model.config,
                       .tokenizer = model.tokenizer.settings(),
                       .decoding = model.decoding,
                       .lengths = model.lengths,
-                      .profile = model.profile};
+                      .profile = model.profile,
+                      .int8 = model.int8};
   model.tokenizer.save(folder);
   for (const Tokenizer::File& file : model.tokenizer.files()) {
     config.checksums[file.name] = checksum(file.bytes);

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "nmt/checkpoint/records.h"
-#include "nmt/checkpoint/safetensors.h"
+#include "nmt/checkpoint/weights_file.h"
 #include "nmt/model/step_settings.h"
 
 namespace nmt {
@@ -22,6 +22,7 @@ struct ModelInfo {
   DecodeConfig decoding;
   TrainingLengths lengths;
   std::optional<SourceProfile> profile;  // Earlier releases did not record it.
+  bool int8 = false;                     // Its matrices are stored so.
 };
 
 // The options that ask for a model of this shape, with such a tokenizer.
@@ -34,7 +35,7 @@ class SavedModel {
 
   const Path& folder() const { return folder_; }
   const ModelInfo& info() const { return info_; }
-  const SafetensorsFile& weights() const { return weights_; }
+  const WeightsFile& weights() const { return weights_; }
   void read(const ParameterVisitor& take) const;
 
  private:
@@ -42,7 +43,7 @@ class SavedModel {
 
   Path folder_;
   ModelInfo info_;
-  SafetensorsFile weights_;
+  WeightsFile weights_;
 };
 
 // A model with all that continues its run. Opening checks all of it, and throws InputError.

@@ -1,8 +1,9 @@
+#include "nmt/checkpoint/export.h"
+
 #include <cmath>
 #include <map>
 
 #include "nmt/checkpoint/run_layout.h"
-#include "nmt/config/option_table.h"
 #include "src/base/folders.h"
 #include "src/base/log.h"
 
@@ -132,7 +133,30 @@ void check_alike(const SavedModel& first, const SavedModel& other) {
 
 }  // namespace
 
-void export_model(const std::vector<Path>& sources, std::optional<int> last, const Path& wanted) {
+OptionTable options_of(ExportConfig& config) {
+  OptionTable options;
+  options.add(
+      Section::kInputOutput,
+      {{"model",
+        config.models,
+        {ValueType::Kind::kPaths, "FOLDER..."},
+        "Checkpoints or runs, also without this name; several are averaged",
+        kRequired},
+       {"last", config.last, integer(1, kMaxListWords), "Average the run's last N checkpoints"},
+       {"output-dir", config.output_dir, kFolder, "A new folder for the model", kRequired},
+       {"precision",
+        config.precision,
+        {ValueType::Kind::kText, "fp32|int8"},
+        "int8 takes a quarter of the space, and decodes as --precision int8 does"}});
+  return options;
+}
+
+void export_model(const ExportConfig& config) {
+  // Checked here, since a config file may hold any precision for the other commands.
+  if (*config.precision != "fp32" && *config.precision != "int8")
+    throw InputError("--precision takes one of fp32|int8 for an export, not '{}'",
+                     *config.precision);
+  const Path& wanted = *config.output_dir;
   Path output = fs::weakly_canonical(fs::absolute(wanted));
   if (!output.has_filename()) output = output.parent_path();
   if (fs::exists(output) &&
@@ -140,7 +164,7 @@ void export_model(const std::vector<Path>& sources, std::optional<int> last, con
     throw InputError("--output-dir {} is in use, and export overwrites nothing; name a new folder",
                      wanted.string());
   }
-  const std::vector<SavedModel> models = chosen_models(sources, last);
+  const std::vector<SavedModel> models = chosen_models(*config.models, config.last);
   for (const SavedModel& model : models) check_alike(models.front(), model);
 
   create_whole(output, [&] {
@@ -155,8 +179,10 @@ void export_model(const std::vector<Path>& sources, std::optional<int> last, con
           "with --ensemble",
           models.front().folder().string(), model.folder().string(), cosine);
     }
+    ModelInfo info = models.back().info();
+    info.int8 = *config.precision == name_of(Precision::kInt8);
     write_model(
-        output, models.back().info(),
+        output, info,
         [&](const std::string& name, ParameterState, int64_t first, std::span<float> values) {
           std::copy_n(mean.at(name, first), values.size(), values.begin());
         });

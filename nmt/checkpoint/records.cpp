@@ -172,6 +172,7 @@ std::string config_text(const ConfigRecord& config) {
   }
   if (config.tokenizer) json["tokenizer"] = tokenizer_json(*config.tokenizer);
   if (config.profile) json["sources"] = profile_json(*config.profile);
+  if (config.int8) json["precision"] = name_of(Precision::kInt8);
   return to_text(json, kIndent) + '\n';
 }
 
@@ -185,6 +186,7 @@ ConfigRecord parse_config(std::string_view text) {
   ConfigRecord config{.model = parse_model(object_at(json, "model"), version)};
   if (json.contains("tokenizer")) config.tokenizer = parse_tokenizer(object_at(json, "tokenizer"));
   if (json.contains("sources")) config.profile = parse_profile(object_at(json, "sources"));
+  config.int8 = json.value("precision", Json()) == name_of(Precision::kInt8);
   const auto length = [&](const char* key) {
     return json.contains(key) ? static_cast<int>(integer_at(json, key, 0, UINT16_MAX)) : 0;
   };

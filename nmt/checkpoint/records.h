@@ -35,6 +35,7 @@ struct ConfigRecord {
   DecodeConfig decoding;  // its own defaults; a dialogue model's have context-turns
   TrainingLengths lengths;
   std::optional<SourceProfile> profile;
+  bool int8 = false;
 };
 
 // How far a run has come.

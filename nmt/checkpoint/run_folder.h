@@ -9,6 +9,7 @@ namespace nmt {
 
 constexpr const char* kMetricsFile = "metrics.jsonl";
 constexpr const char* kEventFile = "events.out.tfevents.nmt_train";
+constexpr const char* kCurvesFile = "curves.svg";
 constexpr const char* kPlanFile = "plan.json";
 
 // Reading. A trainer may be saving and removing checkpoints meanwhile.
@@ -30,9 +31,6 @@ std::optional<Checkpoint> newest_checkpoint(const Path& run);
 // Whether writing to `file` would damage a model or a run. Hard links count only if they are to a
 // file of a model or run among `folders`.
 bool belongs_to_model_or_run(const Path& file, const std::vector<Path>& folders);
-
-// Writes the mean of these models, or of one run's `last` checkpoints, to a new folder.
-void export_model(const std::vector<Path>& sources, std::optional<int> last, const Path& wanted);
 
 // Throws InputError if a run in this folder would replace something that no run wrote. `plan` is
 // the file of --plan, or empty.

@@ -25,11 +25,12 @@ constexpr int64_t kLengthBytes = 8;           // The header's length opens the f
 constexpr const char* kMetadata = "__metadata__";
 constexpr const char* kChecksumKey = "nmt_train.crc32";
 
-int64_t bytes_of(const TensorInfo& tensor) { return tensor.size() * int64_t{sizeof(float)}; }
+int64_t bytes_of(const StoredTensor& tensor) { return tensor.size() * (tensor.int8 ? 1 : 4); }
+const char* dtype_of(const StoredTensor& tensor) { return tensor.int8 ? "I8" : "F32"; }
 std::string hex(uint32_t crc) { return fmt::format("{:08x}", crc); }
 
 template <class Action>
-void for_each_slice(const TensorInfo& tensor, const Action& action) {
+void for_each_slice(const StoredTensor& tensor, const Action& action) {
   std::vector<float> buffer(std::min(kSlice, tensor.size()));
   for (int64_t first = 0; first < tensor.size(); first += kSlice) {
     action(first, std::span(buffer).first(std::min(kSlice, tensor.size() - first)));
@@ -40,18 +41,22 @@ bool all_finite(std::span<const float> values) {
   return std::all_of(values.begin(), values.end(), [](float x) { return std::isfinite(x); });
 }
 
-uint32_t checksum_of(std::span<const float> values, uint32_t before) {
-  return checksum({reinterpret_cast<const char*>(values.data()), values.size_bytes()}, before);
+// As the file holds them. The result may lie in `buffer`.
+std::string_view stored_bytes(const StoredTensor& tensor, std::span<const float> values,
+                              std::vector<int8_t>& buffer) {
+  if (!tensor.int8) return {reinterpret_cast<const char*>(values.data()), values.size_bytes()};
+  buffer.assign(values.begin(), values.end());
+  return {reinterpret_cast<const char*>(buffer.data()), buffer.size()};
 }
 
 // With its length in front. That length does not depend on `crc`.
-std::string make_header(const std::vector<TensorInfo>& tensors, uint32_t crc) {
+std::string make_header(const std::vector<StoredTensor>& tensors, uint32_t crc) {
   Json header = {{kMetadata, {{"format", "pt"}, {kChecksumKey, hex(crc)}}}};
   int64_t offset = 0;
-  for (const TensorInfo& tensor : tensors) {
+  for (const StoredTensor& tensor : tensors) {
     const int64_t end = offset + bytes_of(tensor);
     header[tensor.name] = {
-        {"dtype", "F32"}, {"shape", tensor.shape}, {"data_offsets", {offset, end}}};
+        {"dtype", dtype_of(tensor)}, {"shape", tensor.shape}, {"data_offsets", {offset, end}}};
     offset = end;
   }
   std::string text = to_text(header);
@@ -68,10 +73,10 @@ void overwrite_start(const Path& path, std::string_view bytes) {
 }
 
 // Where the tensor starts in the data, which has `data_bytes` in all.
-int64_t checked_offset(const Json& header, const TensorInfo& tensor, int64_t data_bytes) {
+int64_t checked_offset(const Json& header, const StoredTensor& tensor, int64_t data_bytes) {
   const Json& entry = object_at(header, tensor.name);
-  if (const std::string dtype = text_at(entry, "dtype"); dtype != "F32") {
-    throw InputError("{} is {:.20}; convert it to F32", tensor.name, dtype);
+  if (const std::string dtype = text_at(entry, "dtype"); dtype != dtype_of(tensor)) {
+    throw InputError("{} is {:.20}; convert it to {}", tensor.name, dtype, dtype_of(tensor));
   }
   if (const Json shape = entry.value("shape", Json()); shape != Json(tensor.shape)) {
     throw InputError("{} has the shape {:.60}, but config.json implies [{}]", tensor.name,
@@ -92,11 +97,12 @@ int64_t checked_offset(const Json& header, const TensorInfo& tensor, int64_t dat
 
 }  // namespace
 
-void write_safetensors(const Path& path, const std::vector<TensorInfo>& tensors,
+void write_safetensors(const Path& path, const std::vector<StoredTensor>& tensors,
                        const SliceVisitor& fill) {
   FileWriter file(path, FileWriter::Mode::kTruncate);
   file.write(make_header(tensors, 0));
   uint32_t crc = 0;
+  std::vector<int8_t> buffer;
   for (size_t i = 0; i < tensors.size(); ++i) {
     for_each_slice(tensors[i], [&](int64_t first, std::span<float> values) {
       fill(i, first, values);
@@ -104,8 +110,9 @@ void write_safetensors(const Path& path, const std::vector<TensorInfo>& tensors,
         throw Error("{} is no longer finite, so it was not saved; lower --learning-rate",
                     tensors[i].name);
       }
-      crc = checksum_of(values, crc);
-      file.write_array(values);
+      const std::string_view bytes = stored_bytes(tensors[i], values, buffer);
+      crc = checksum(bytes, crc);
+      file.write(bytes);
     });
   }
   file.flush();
@@ -113,7 +120,7 @@ void write_safetensors(const Path& path, const std::vector<TensorInfo>& tensors,
   file.commit();
 }
 
-SafetensorsFile::SafetensorsFile(Path path, std::vector<TensorInfo> tensors)
+SafetensorsFile::SafetensorsFile(Path path, std::vector<StoredTensor> tensors)
     : path_(std::move(path)), tensors_(std::move(tensors)) {
   // Opening a pipe would wait for a writer.
   if (std::filesystem::is_other(path_)) throw InputError("{} is not a file", path_.string());
@@ -121,8 +128,9 @@ SafetensorsFile::SafetensorsFile(Path path, std::vector<TensorInfo> tensors)
   try {
     const std::optional<std::string> expected = read_header();
     std::optional<size_t> not_finite;
+    std::vector<int8_t> buffer;
     read([&](size_t tensor, int64_t, std::span<float> values) {
-      checksum_ = checksum_of(values, checksum_);
+      checksum_ = checksum(stored_bytes(tensors_[tensor], values, buffer), checksum_);
       if (!all_finite(values)) not_finite = tensor;
     });
     if (expected && *expected != hex(checksum_)) throw InputError("its data fail their checksum");
@@ -166,7 +174,7 @@ std::optional<std::string> SafetensorsFile::read_header() {
 void SafetensorsFile::read(const SliceVisitor& take) const {
   for (const Entry& entry : entries_) {
     for_each_slice(tensors_[entry.tensor], [&](int64_t first, std::span<float> values) {
-      read_bytes(entry.offset + first * int64_t{sizeof(float)}, std::as_writable_bytes(values));
+      read_values(entry, first, values);
       take(entry.tensor, first, values);
     });
   }
@@ -175,7 +183,17 @@ void SafetensorsFile::read(const SliceVisitor& take) const {
 void SafetensorsFile::read(const std::string& name, int64_t first, std::span<float> values) const {
   const auto entry =
       std::ranges::find(entries_, name, [&](Entry one) { return tensors_[one.tensor].name; });
-  read_bytes(entry->offset + first * int64_t{sizeof(float)}, std::as_writable_bytes(values));
+  read_values(*entry, first, values);
+}
+
+void SafetensorsFile::read_values(const Entry& entry, int64_t first,
+                                  std::span<float> values) const {
+  if (!tensors_[entry.tensor].int8)
+    return read_bytes(entry.offset + first * int64_t{sizeof(float)},
+                      std::as_writable_bytes(values));
+  std::vector<int8_t> bytes(values.size());
+  read_bytes(entry.offset + first, std::as_writable_bytes(std::span(bytes)));
+  std::ranges::copy(bytes, values.begin());
 }
 
 void SafetensorsFile::read_bytes(int64_t offset, std::span<std::byte> bytes) const {

@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "nmt/cli/help.h"
+#include "nmt/cli/terminal.h"
 #include "nmt/parser/parser.h"
 #include "src/base/errors.h"
 #include "src/base/files.h"
@@ -14,14 +15,6 @@
 namespace nmt {
 namespace {
 
-struct CommandInfo {
-  std::string_view name;
-  std::unique_ptr<Command> (*make)();
-  std::string_view summary;
-  std::string_view example;
-};
-
-// The first is the one that needs no name.
 constexpr CommandInfo kCommands[] = {
     {"train", train_command, "Train a model, or continue a run",
      "--train-source train.en --train-target train.de --valid-size 1000 \\\n"
@@ -31,6 +24,8 @@ constexpr CommandInfo kCommands[] = {
     {"chat", chat_command,
      "Converse with a dialogue model; /reset forgets the context and /quit ends",
      "--model runs/dailydialog --temperature 0.7 --top-p 0.9"},
+    {"serve", serve_command, "Serve a model over HTTP, with a page and the usual interfaces",
+     "--model runs/en-de --source-language en --target-language de"},
     {"score", score_command, "Print each target's natural-log probability, </s> included",
      "--model runs/en-de --source test.en --target test.de"},
     {"evaluate", evaluate_command, "Measure BLEU, chrF, accuracy, error rates and distinct n-grams",
@@ -51,6 +46,8 @@ constexpr CommandInfo kCommands[] = {
     {"import-config", import_config_command,
      "Print configs of tf-seq2seq or tensorflow/nmt as one config of ours",
      "nmt_small.yml train_seq2seq.yml > small.yaml"},
+    {"completion", completion_command, "Print a shell's script for completing these commands",
+     "bash > ~/.local/share/bash-completion/completions/nmt_train"},
 };
 
 const CommandInfo& find_command(std::string_view name) {
@@ -85,16 +82,7 @@ int dispatch(std::vector<std::string> arguments) {
   const CommandInfo& command = named ? find_command(arguments.front()) : kCommands[0];
   if (named) arguments.erase(arguments.begin());
 
-  Option<std::vector<Path>> configs;
-  Option<bool> flag;
-  const std::vector<OptionInfo> general = {
-      {"config", configs, kFiles, "YAML files of options; later ones, then the command line, win",
-       kLocal},
-      {"help", flag, kFlag, "Show this help"},
-      {"version", flag, kFlag, "Show the version"}};
-  const std::unique_ptr<Command> instance = command.make();
-  instance->options.add(Section::kGeneral, general);
-
+  const std::unique_ptr<Command> instance = make_command(command);
   const auto has = [&](std::string_view word) {
     return std::find(arguments.begin(), arguments.end(), word) != arguments.end();
   };
@@ -118,9 +106,22 @@ int dispatch(std::vector<std::string> arguments) {
 
 }  // namespace
 
-SentenceReader Command::open_sentences(const Path& file, Content content) const {
-  SentenceReader::Options reading{.content = content,
-                                  .lines = {.encoding = encoding.value_or(""), .format = *format}};
+std::span<const CommandInfo> all_commands() { return kCommands; }
+
+std::unique_ptr<Command> make_command(const CommandInfo& info) {
+  std::unique_ptr<Command> command = info.make();
+  command->options.add(Section::kGeneral,
+                       {{"config", command->config_files, kFiles,
+                         "YAML files of options; later ones, then the command line, win", kLocal},
+                        {"help", command->help_or_version, kFlag, "Show this help"},
+                        {"version", command->help_or_version, kFlag, "Show the version"}});
+  return command;
+}
+
+SentenceReader Command::open_sentences(const Path& file, Content content, bool quiet) const {
+  SentenceReader::Options reading{
+      .content = content,
+      .lines = {.quiet = quiet, .encoding = encoding.value_or(""), .format = *format}};
   if (content == Content::kHypothesis) return {file, reading};
   const bool source = content == Content::kSource;
   reading.field = (source ? source_field : target_field).value_or("");
@@ -134,6 +135,7 @@ SentenceReader Command::open_sentences(const Path& file, Content content) const 
 }
 
 void print(std::string_view text) {
+  write_to_log("");  // The results may go to the same terminal.
   FileWriter output = FileWriter::standard_output();
   output.write(text);
   output.flush();

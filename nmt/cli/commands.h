@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 
 #include "nmt/config/option_table.h"
 #include "nmt/io/sentence_reader.h"
@@ -15,6 +16,8 @@ struct Command {
 
   OptionTable options;
   OptionValues command_line;  // what did not come from a config file
+  Option<std::vector<Path>> config_files;
+  Option<bool> help_or_version;
 
  protected:
   OptionInfo json_option() { return {"json", json, kFlag, "Print one JSON object"}; }
@@ -41,7 +44,7 @@ struct Command {
             "A table's columns, from 1, as in 1+3,2; for one side alone, only its own"};
   }
 
-  SentenceReader open_sentences(const Path& file, Content content) const;
+  SentenceReader open_sentences(const Path& file, Content content, bool quiet = false) const;
 
   Option<bool> json = Default{false};
   Option<NamedFormat> format = Default{NamedFormat::kAuto};
@@ -51,7 +54,19 @@ struct Command {
 
 std::unique_ptr<Command> train_command(), translate_command(), chat_command(), score_command(),
     evaluate_command(), export_command(), plan_command(), bench_command(), bench_decoding_command(),
-    devices_command(), import_config_command();
+    devices_command(), import_config_command(), serve_command(), completion_command();
+
+struct CommandInfo {
+  std::string_view name;
+  std::unique_ptr<Command> (*make)();
+  std::string_view summary;
+  std::string_view example;
+};
+
+// The first is the one that needs no name.
+std::span<const CommandInfo> all_commands();
+// With the general options too.
+std::unique_ptr<Command> make_command(const CommandInfo& info);
 
 // Writes a result to standard output at once. A failed write throws.
 void print(std::string_view text);

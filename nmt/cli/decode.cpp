@@ -5,6 +5,7 @@
 
 #include "nmt/cli/commands.h"
 #include "nmt/cli/output_file.h"
+#include "nmt/cli/terminal.h"
 #include "nmt/io/dialogue.h"
 #include "nmt/io/line_reader.h"
 #include "nmt/translator.h"
@@ -12,6 +13,7 @@
 #include "src/base/json.h"
 #include "src/base/log.h"
 #include "src/base/nearest.h"
+#include "src/base/progress.h"
 #include "src/mpi/launcher.h"
 
 namespace nmt {
@@ -91,6 +93,9 @@ struct Translate final : Decode {
     translator.search({});  // A failure to start creates no output.
     if (reader.ready()) reader.check_format();
     OutputFile file(*output);
+    // Translations on the terminal show the progress themselves.
+    const bool shown = shows_progress() && !writes_to_terminal() && !reads_terminal();
+    ProgressBar progress(shown ? "translating" : "", shown ? count_sources() : 0);
     const size_t most = kBatchesAhead * *translator.config().decode_batch_size;
     for (;;) {
       // Waits for one line, and takes more only if they are already there.
@@ -104,11 +109,13 @@ struct Translate final : Decode {
       for (std::string& start : starts) {
         if (!prefixes->next(start)) refuse_prefixes(*prefixes, "fewer");
       }
+      progress.expect(static_cast<double>(printed + std::ssize(lines)));
       std::string results;
       for (const auto& found :
            translator.search(lines, {reader.name(), printed + 1}, starts, /*align=*/*jsonl))
         results += lines_of(found);
       file.write(results);
+      progress.set(static_cast<double>(printed), fmt::format("{} lines", printed));
     }
     for (std::string extra; prefixes && prefixes->next(extra);) {
       if (!is_blank(extra)) refuse_prefixes(*prefixes, "more");
@@ -119,6 +126,20 @@ struct Translate final : Decode {
           "translate without a launcher");
     }
     file.commit();
+    return 0;
+  }
+
+  bool writes_to_terminal() const { return *output == "-" && ::isatty(STDOUT_FILENO) != 0; }
+  bool reads_terminal() const { return *input == "-" && ::isatty(STDIN_FILENO) != 0; }
+
+  // 0 for a pipe, which can be read only once, and for a fault, which the real reading reports.
+  double count_sources() const try {
+    const Path file = *input == "-" ? "/dev/stdin" : *input;
+    if (!std::filesystem::is_regular_file(file)) return 0;
+    SentenceReader reader = open_sentences(file, Content::kSource, /*quiet=*/true);
+    for (std::string line; reader.next(line);) continue;
+    return static_cast<double>(reader.count());
+  } catch (const std::exception&) {
     return 0;
   }
 

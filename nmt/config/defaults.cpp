@@ -29,6 +29,7 @@ constexpr uint64_t kLeastPairsToSpare = 500;
 constexpr size_t kLeastGroupsToSpare = 100;
 constexpr size_t kLeastPairsToRank = 100;  // Fewer outputs give scores that are mostly luck.
 constexpr double kValidations = 10;        // in a run of short epochs
+constexpr double kShortRunSteps = 2000;
 constexpr int64_t kMostStepsBetweenValidations = 5000;
 
 double rounded(double value, int digits) {
@@ -179,15 +180,24 @@ void DataDefaults::choose_training(const TrainingData& data) {
       batch.type == BatchType::kTokens ? data.lengths().longest_target / 3.0 + 1 : 1;
   const double epoch_steps = std::ceil(pairs * tokens_a_pair / batch.size);
   const double steps = expected_steps(pairs, epoch_steps);
-  const bool narrow = *config_.hidden_size <= 128 && *config_.optimizer == Optimizer::kAdam &&
-                      *config_.norm != NormKind::kNone && !fine_tuning_;
-  choose("learning-rate", config_.learning_rate, narrow ? 0.005 : usual_rate(config_),
-         fmt::format("for {} and {} units", name_of(*config_.optimizer), *config_.hidden_size));
+  const bool adam =
+      *config_.optimizer == Optimizer::kAdam && *config_.norm != NormKind::kNone && !fine_tuning_;
+  const int units = *config_.hidden_size;
+  // Such a run ends long before it could overfit, so it takes larger steps, and forgets sooner.
+  const bool is_short = adam && units > 128 && units <= 256 && corpus_.translates &&
+                        !corpus_.is_of_words() && steps <= kShortRunSteps &&
+                        steps <= 6 * epoch_steps;
+  choose("learning-rate", config_.learning_rate,
+         adam && units <= 128 ? 0.005
+         : is_short           ? 0.004
+                              : usual_rate(config_),
+         fmt::format("for {} and {} units{}", name_of(*config_.optimizer), units,
+                     is_short ? ", in a short run" : ""));
   choose(
       "warmup-steps", config_.warmup_steps,
       static_cast<int64_t>(std::clamp(rounded(steps / 100, 1), std::min(steps / 4, 200.0), 4000.0)),
       fmt::format("for a run of {:.0f} steps", steps));
-  if (!fine_tuning_) choose_regularization(pairs, steps / epoch_steps);
+  if (!fine_tuning_) choose_regularization(pairs, steps / epoch_steps, is_short);
   if (!data.validation.pairs.empty())
     choose_validation(data.validation.pairs.size(), chose_length ? steps : 0, epoch_steps);
 }
@@ -222,7 +232,7 @@ double DataDefaults::expected_steps(double pairs, double epoch_steps) const {
   return static_cast<double>(last_step(config_, 0, {}, std::llround(epoch_steps)));
 }
 
-void DataDefaults::choose_regularization(double pairs, double passes) {
+void DataDefaults::choose_regularization(double pairs, double passes, bool is_short) {
   const std::string often = fmt::format("for about {:.3g} passes over the data", passes);
   if (!config_.dropout.given() && passes > 20 && !corpus_.is_of_words())
     choose("word-dropout", config_.word_dropout, 0.1, often);
@@ -233,7 +243,8 @@ void DataDefaults::choose_regularization(double pairs, double passes) {
   if (*config_.norm == NormKind::kNone || *config_.optimizer != Optimizer::kAdam) return;
   // A normalised layer's input cannot shrink as the weights grow, so without decay its gates and
   // the output's tanh saturate. Decay also makes the weights forget, so it weakens with the corpus.
-  choose("weight-decay", config_.weight_decay, rounded(0.4 * std::min(1.0, 30'000 / pairs), 2),
+  choose("weight-decay", config_.weight_decay,
+         rounded((is_short ? 0.5 : 0.4) * std::min(1.0, 30'000 / pairs), 2),
          fmt::format("for a normalised model and {:.0f} pairs", pairs));
   choose("adam-betas", config_.adam_betas, {0.9, 0.98}, "for a normalised model");
 }

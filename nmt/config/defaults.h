@@ -34,7 +34,7 @@ class DataDefaults {
   void choose_shape();
   [[nodiscard]] int64_t usual_epochs(double pairs) const;
   [[nodiscard]] double expected_steps(double pairs, double epoch_steps) const;
-  void choose_regularization(double pairs, double passes);
+  void choose_regularization(double pairs, double passes, bool is_short);
   void choose_validation(size_t validation_pairs, double steps, double epoch_steps);
 
   TrainConfig& config_;

@@ -30,7 +30,13 @@ std::vector<SavedModel> open_models(const DecodeConfig& config) {
 }  // namespace
 
 LoadedModel::LoadedModel(const DecodeConfig& config)
-    : config_(config), saved_(open_models(config)), info_(saved_.front().info()) {}
+    : config_(config), saved_(open_models(config)), info_(saved_.front().info()) {
+  const auto is_int8 = [](const SavedModel& model) { return model.info().int8; };
+  if (*config_.precision == "auto" && !config_.devices->starts_with(name_of(DeviceKind::kCuda)) &&
+      std::ranges::all_of(saved_, is_int8)) {
+    config_.precision = name_of(Precision::kInt8);
+  }
+}
 
 void LoadedModel::make_room(const Workload& needed, const SearchOptions& options) {
   if (engine_) return engine_->make_room(needed);

@@ -5,6 +5,7 @@
 #include "nmt/decoding/beam.h"
 #include "nmt/engine/engine.h"
 #include "src/base/errors.h"
+#include "src/base/progress.h"
 #include "src/base/random.h"
 
 namespace nmt {
@@ -110,6 +111,8 @@ std::vector<std::vector<Hypothesis>> search(Engine& engine, std::span<const Ids>
 
   const int batch_size = options.batch_size_on(engine.placement().devices.front());
   std::vector<std::vector<Hypothesis>> results(sources.size());
+  double tokens = 0, tokens_done = 0;
+  for (const Ids& source : sources) tokens += static_cast<double>(source.size());
   for (auto first = sorted.begin(); first != sorted.end();) {
     int64_t count = std::min<int64_t>(batch_size, sorted.end() - first);
     while (count > 1 && !fits(engine, count, first[count - 1]->size(), options)) count /= 2;
@@ -125,6 +128,8 @@ std::vector<std::vector<Hypothesis>> search(Engine& engine, std::span<const Ids>
     }
     search_batch(engine, batch, beams, options);
     for (Beam& beam : beams) results[*first++ - sources.data()] = std::move(beam).ranked();
+    for (const Ids* source : batch) tokens_done += static_cast<double>(source->size());
+    ProgressBar::advance_latest(tokens_done / tokens);
   }
   engine.reset_workspaces();
   return results;

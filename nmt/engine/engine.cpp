@@ -8,6 +8,7 @@
 #include "src/base/errors.h"
 #include "src/base/log.h"
 #include "src/base/units.h"
+#include "src/cpu/products/int8.h"
 #include "src/device/float16.h"
 #include "src/exchange/trials.h"
 
@@ -36,6 +37,17 @@ double mean_log_probability(const std::vector<std::vector<std::vector<double>>>&
     total += std::log(sum / static_cast<double>(models.size())) - least;
   }
   return total;
+}
+
+// A tied softmax weight is made from its table's bytes, which are all that an int8 export has.
+void round_as_table(std::span<float> rows, int64_t width) {
+  std::vector<int8_t> bytes(width);
+  for (; !rows.empty(); rows = rows.subspan(width)) {
+    const float magnitude =
+        cpu::round_to_int8(rows.first(width), cpu::kLargestInt8Input, bytes.data());
+    for (int64_t i = 0; i < width; ++i)
+      rows[i] = cpu::widened(bytes[i], cpu::kLargestInt8Input, magnitude);
+  }
 }
 
 }  // namespace
@@ -191,6 +203,8 @@ void Engine::load(const PackedShard& shard, const ReadWeights& read) {
       }
       start += run.size();
     }
+    if (shard.weight.layout == WeightLayout::kPackedInt8 && shard.tensor->use == TensorUse::kLookup)
+      round_as_table(values, width);
     Program program;
     program.add(op);
     executor_.run(std::move(program));

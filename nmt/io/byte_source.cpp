@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -28,7 +29,12 @@ bool has_input(const Descriptor& file, int timeout_ms) {
 ByteSource::ByteSource(const Path& path, std::string name)
     : name_(std::move(name)),
       file_(path == "-" ? Descriptor(::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0))
-                        : open_to_read(path)) {}
+                        : open_to_read(path)) {
+  struct stat status {};
+  if (fstat(file_.number(), &status) == 0 && S_ISREG(status.st_mode))
+    progress_.emplace("reading " + Path(name_).filename().string(),
+                      static_cast<double>(status.st_size));
+}
 
 bool ByteSource::ready() const { return at_end_ || has_more_ || has_input(file_, 0); }
 
@@ -45,6 +51,9 @@ void ByteSource::read_input() {
   }
   input_.resize(before + count);
   at_end_ = count == 0;
+  input_bytes_ += count;
+  if (at_end_) progress_.reset();
+  if (progress_) progress_->set(static_cast<double>(input_bytes_));
 }
 
 bool ByteSource::read_some(std::string& bytes) {

@@ -6,6 +6,7 @@
 
 #include "nmt/io/decompressor.h"
 #include "src/base/files.h"
+#include "src/base/progress.h"
 
 namespace nmt {
 
@@ -29,7 +30,8 @@ class ByteSource {
   std::string input_;                           // Read, but not yet decompressed.
   std::optional<DecompressorFactory> factory_;  // once the file's start is known
   std::unique_ptr<Decompressor> member_;        // null between members
-  int64_t output_bytes_ = 0;
+  std::optional<ProgressBar> progress_;         // of a regular file, until its end
+  int64_t input_bytes_ = 0, output_bytes_ = 0;
   bool at_end_ = false;
   bool has_more_ = false;  // without further input
   bool in_padding_ = false;

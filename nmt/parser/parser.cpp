@@ -61,13 +61,14 @@ po::options_description describe_for_boost(const OptionTable& options) {
                    meant.empty() ? "" : hint(meant), command);
 }
 
-// A command that takes several models or inputs takes them without the option's name too.
+// A command that takes several models or inputs, or a shell, takes them without the option's name
+// too.
 std::string positional_option(const OptionTable& options) {
   for (const char* name : {"model", "input"}) {
     const OptionInfo* option = options.find(name);
     if (option != nullptr && option->type.kind == ValueType::Kind::kPaths) return name;
   }
-  return "";
+  return options.find("shell") ? "shell" : "";
 }
 
 // Lists of any length add up; of any other option the last value wins.
@@ -196,13 +197,15 @@ OptionValues Parser::parse(std::vector<std::string> arguments) const {
   return apply(read_command_line(*this, std::move(arguments)));
 }
 
+std::string Parser::name_of(const std::string& spelling) const {
+  std::string name = with_dashes(spelling);
+  if (options.find(name) == nullptr) refuse_option(*this, name);
+  return name;
+}
+
 OptionValues Parser::apply(const OptionValues& values) const {
   OptionValues direct;
-  for (const auto& [spelling, words] : values) {
-    const std::string name = with_dashes(spelling);
-    if (options.find(name) == nullptr) refuse_option(*this, name);
-    direct[name] = words;
-  }
+  for (const auto& [spelling, words] : values) direct[name_of(spelling)] = words;
   if (const auto configs = direct.find("config"); configs != direct.end()) {
     for (const std::string& file : configs->second) options.set(read_own_config(*this, file));
   }

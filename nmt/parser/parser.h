@@ -17,6 +17,8 @@ struct Parser {
   OptionValues parse(std::vector<std::string> arguments) const;
   // The same from values by name, which may have underscores. Returns them with dashes.
   OptionValues apply(const OptionValues& values) const;
+  // Throws InputError unless the command has this option. Returns its name with dashes.
+  std::string name_of(const std::string& spelling) const;
   // Paths are made relative to the working folder.
   OptionValues read_config(const Path& file) const;
 };

@@ -14,8 +14,12 @@
 namespace nmt {
 namespace {
 
+constexpr int64_t kAdviceEffort = kFullEffort / 8;  // for each change
 constexpr double kHelps = 1.1;
 constexpr double kGainsLittle = 1.03;  // A full search may find a few percent more.
+// The share of a speed that is promised. A full search may end at another plan, which the kernels
+// of its report then price a little higher.
+constexpr double kPromised = 0.95;
 constexpr double kMostOfTheSpeed = 0.75;
 
 class Changes {
@@ -30,6 +34,11 @@ class Changes {
     larger_batches();
     fewer_devices();
     smaller_embeddings();
+    for (Change& change : changes_) {
+      if (change.verdict != Change::Verdict::kHelps) continue;
+      change.tokens_per_second *= kPromised;
+      change.speed_up *= kPromised;
+    }
     std::ranges::stable_sort(changes_, std::greater(), [](const Change& change) {
       return change.tokens_per_second / change.devices;
     });
@@ -183,8 +192,10 @@ double predicted_speed(const Placement& placement) {
 double predicted_speed(const Workload& workload, const std::vector<DeviceSpec>& devices,
                        const PlanRequest& request, int64_t& effort_spent) try {
   const Problem problem = make_problem(workload, devices);
-  const std::vector<PlanEstimate> found = search_with_offload(
-      workload, problem, request.layout, std::min(effort_for(devices), kAdviceEffort));
+  const std::vector<PlanEstimate> found =
+      devices.size() == 1
+          ? search_with_offload(workload, problem, request.layout, effort_for(devices))
+          : search_briefly(workload, problem, request.layout, kAdviceEffort);
   effort_spent += problem.effort_spent();
   if (found.empty()) return 0;
   const bool may_use_cudnn = request.kernels.cudnn.value_or(true);

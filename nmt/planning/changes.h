@@ -5,8 +5,6 @@
 
 namespace nmt {
 
-constexpr int64_t kAdviceEffort = kFullEffort / 8;
-
 // By a short search, with the kernels that a report would show. Zero if the job does not fit, or if
 // the layout options do not suit it. `effort_spent` grows by what the search took.
 double predicted_speed(const Workload& workload, const std::vector<DeviceSpec>& devices,

@@ -66,7 +66,7 @@ std::vector<OffloadChoice> offload_choices(const Workload& workload,
   int64_t piece = 0, unlisted = 0;
   for (const LayerInfo& layer : layers) {
     if (saved(layer) == 0 && !forced) continue;
-    constexpr int64_t kPadding = 16 * kKiB;  // of a layer's tensors on one device
+    constexpr int64_t kAlignmentBytes = 16 * kKiB;  // of a layer's tensors on one device
     int64_t elements = 0;
     for (const TensorInfo& tensor : layer.tensors) elements += tensor.size();
     piece = std::min(std::max(piece, elements), HostBuffers::kLargestPiece);
@@ -75,7 +75,7 @@ std::vector<OffloadChoice> offload_choices(const Workload& workload,
     choice.host_bytes =
         choice.state_bytes +
         std::ssize(devices) * (2 * piece * (size_of(DataType::kFloat32) + size_of(storage)) +
-                               std::ssize(choice.layers) * kPadding);
+                               std::ssize(choice.layers) * kAlignmentBytes);
     unlisted += saved(layer);
     if (unlisted < total / kMostChoices && &layer != &layers.back()) continue;
     choices.push_back(choice);
@@ -115,6 +115,18 @@ bool can_fit(const Workload& workload, const Problem& problem, const LayoutOptio
   const std::vector<OffloadChoice> choices = possible_offloads(workload, problem.devices);
   return !choices.empty() &&
          find_fit(with_offload(problem, workload, choices.back()), fixed, effort).has_value();
+}
+
+std::vector<PlanEstimate> search_briefly(const Workload& workload, const Problem& problem,
+                                         const LayoutOptions& fixed, int64_t effort) {
+  const std::vector<OffloadChoice> choices = possible_offloads(workload, problem.devices);
+  for (size_t i = 0; i < choices.size(); ++i) {
+    if (!find_fit(with_offload(problem, workload, choices[i]), fixed, kQuickEffort)) continue;
+    // The least that fits may leave little room for activations.
+    const size_t chosen = i == 0 ? 0 : std::min(i + 1, choices.size() - 1);
+    return search_plans(with_offload(problem, workload, choices[chosen]), fixed, effort);
+  }
+  return {};
 }
 
 std::vector<PlanEstimate> search_with_offload(const Workload& workload, const Problem& problem,

@@ -28,5 +28,8 @@ bool can_fit(const Workload& workload, const Problem& problem, const LayoutOptio
              int64_t effort);
 std::vector<PlanEstimate> search_with_offload(const Workload& workload, const Problem& problem,
                                               const LayoutOptions& fixed, int64_t effort);
+// The same for only one choice, which is not to offload if that fits.
+std::vector<PlanEstimate> search_briefly(const Workload& workload, const Problem& problem,
+                                         const LayoutOptions& fixed, int64_t effort);
 
 }  // namespace nmt

@@ -50,8 +50,12 @@ std::map<AllReduce, double> price_other_exchanges(const Placement& placement) {
       continue;
     }
     seen.push_back(route());
-    seconds[way] =
-        DryRun(placement.workload, placement.devices, plan, DryRun::Scope::kQuick).step_seconds();
+    DryRun run(placement.workload, placement.devices, plan, DryRun::Scope::kQuick);
+    if (fits({.devices = placement.devices,
+              .plan = plan,
+              .peak_bytes = run.peak_bytes(),
+              .host_bytes = run.host_bytes()}))
+      seconds[way] = run.step_seconds();
   }
   return seconds;
 }

@@ -20,6 +20,8 @@ file(CREATE_LINK ${PROJECT_BINARY_DIR}/nmt_train ${package}/nmt_train SYMBOLIC)
 install(TARGETS _native nmt_train DESTINATION nmt_train COMPONENT python EXCLUDE_FROM_ALL)
 if(SKBUILD)
   install(PROGRAMS command.py DESTINATION ${SKBUILD_SCRIPTS_DIR} RENAME nmt_train COMPONENT python)
+  install(DIRECTORY ${PROJECT_BINARY_DIR}/completions/ DESTINATION ${SKBUILD_DATA_DIR}/share
+          COMPONENT python)
   # NVIDIA's wheels lie beside the package: CUDA 13's share a folder, and CUDA 12's have one each.
   set(folders cu13 cublas cudnn nccl)
   list(TRANSFORM folders REPLACE ".+" "$ORIGIN/../nvidia/\\0/lib")

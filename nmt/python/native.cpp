@@ -4,10 +4,15 @@
 #include <pybind11/stl.h>
 #include <unistd.h>
 
+#include "nmt/checkpoint/export.h"
+#include "nmt/checkpoint/run_folder.h"
+#include "nmt/evaluation/evaluation.h"
+#include "nmt/io/sentence_reader.h"
 #include "nmt/io/unicode.h"
 #include "nmt/parser/parser.h"
 #include "nmt/trainer.h"
 #include "nmt/translator.h"
+#include "src/base/context.h"
 #include "src/base/errors.h"
 
 namespace nmt {
@@ -16,6 +21,9 @@ namespace {
 namespace py = pybind11;
 using WithoutGil = py::call_guard<py::gil_scoped_release>;
 using Lines = Translator::Lines;
+using Keywords = std::map<std::string, std::optional<Words>>;  // absent for None
+
+OptionTable options_of(std::derived_from<DeviceConfig> auto& config) { return OptionTable(config); }
 
 template <class Config>
 struct Parsed {
@@ -24,10 +32,10 @@ struct Parsed {
 };
 
 template <class Config>
-Parsed<Config> parse(std::string_view command, const OptionValues& keywords) {
+Parsed<Config> parse(std::string_view command, const Keywords& keywords) {
   Parsed<Config> parsed;
   Option<std::vector<Path>> files;
-  OptionTable options(parsed.config);
+  OptionTable options = options_of(parsed.config);
   options.add(Section::kGeneral, {{"config", files, kFiles, ""}});
   TrainConfig train;
   PlanConfig plan;
@@ -41,7 +49,13 @@ Parsed<Config> parse(std::string_view command, const OptionValues& keywords) {
       throw InputError("only the command has --{}; in Python, calls take and return values", name);
     }
   }
-  parsed.direct = Parser{command, options, all}.apply(keywords);
+  const Parser parser{command, options, all};
+  OptionValues values;
+  for (const auto& [spelling, words] : keywords) {
+    const std::string name = parser.name_of(spelling);
+    if (words) values[name] = *words;
+  }
+  parsed.direct = parser.apply(values);
   return parsed;
 }
 
@@ -102,7 +116,7 @@ void translate_exception(std::exception_ptr exception) {
 
 void bind_training(py::module_& module) {
   py::class_<Training>(module, "Trainer")
-      .def(py::init([](const OptionValues& keywords, bool dry_run, py::handle log) {
+      .def(py::init([](const Keywords& keywords, bool dry_run, py::handle log) {
              const py::gil_scoped_release release;
              auto [config, direct] = parse<TrainConfig>("train", keywords);
              if (!dry_run) ignore_described_hardware(config, direct);
@@ -130,7 +144,7 @@ void bind_training(py::module_& module) {
 
 void bind_decoding(py::module_& module) {
   py::class_<Loaded>(module, "Translator")
-      .def(py::init([](const OptionValues& keywords, py::handle log) {
+      .def(py::init([](const Keywords& keywords, py::handle log) {
              const py::gil_scoped_release release;
              return std::make_unique<Loaded>(parse<DecodeConfig>("translate", keywords).config,
                                              log);
@@ -139,7 +153,7 @@ void bind_decoding(py::module_& module) {
       .def("request_stop", [](Loaded& self) { self.object->request_stop(); })
       .def(
           "set_options",
-          [](Loaded& self, const OptionValues& keywords) {
+          [](Loaded& self, const Keywords& keywords) {
             const DecodeConfig options = keywords.empty()
                                              ? DecodeConfig()
                                              : parse<DecodeConfig>("translate", keywords).config;
@@ -170,6 +184,48 @@ void bind_decoding(py::module_& module) {
           WithoutGil());
 }
 
+// A file's path, or lines and their name for messages.
+using Text = std::variant<std::string, std::pair<std::string, Lines>>;
+
+std::vector<Sentences> versions_of(const Text& text, Content content) {
+  if (const auto* path = std::get_if<std::string>(&text)) {
+    SentenceReader reader(*path, {.content = content});
+    return content == Content::kReference ? reader.read_versions() : std::vector{reader.read_all()};
+  }
+  const auto& [name, lines] = std::get<1>(text);
+  return {{name, lines}};
+}
+
+std::string evaluate_texts(const Keywords& keywords, const Text& hypotheses,
+                           const std::vector<Text>& references, const std::optional<Text>& baseline,
+                           py::handle log) {
+  return CallThread(INFINITY, logger_for(log)).call([&] {
+    const EvaluationConfig config = parse<EvaluationConfig>("evaluate", keywords).config;
+    std::vector<Sentences> all;
+    for (const Text& text : references)
+      std::ranges::move(versions_of(text, Content::kReference), std::back_inserter(all));
+    std::optional<Sentences> other;
+    if (baseline) other = versions_of(*baseline, Content::kHypothesis).front();
+    return evaluate(config, versions_of(hypotheses, Content::kHypothesis).front(), all, other).json;
+  });
+}
+
+void export_models(const Keywords& keywords, py::handle log) {
+  const ExportConfig config = parse<ExportConfig>("export", keywords).config;
+  CallThread(INFINITY, logger_for(log)).call([&] { export_model(config); });
+}
+
+// By side and id.
+std::array<Lines, 2> tokens_of(const std::string& model) {
+  const Tokenizer tokenizer = open_model(model).info().tokenizer;
+  std::array<Lines, 2> tokens;
+  for (const Side side : kSides) {
+    for (int id = 0; id < tokenizer.size(side); ++id)
+      tokens[static_cast<size_t>(side)].push_back(valid_utf8(tokenizer.token(side, id)));
+  }
+  return tokens;
+}
+
 }  // namespace
 
 PYBIND11_MODULE(_native, module) {
@@ -177,10 +233,13 @@ PYBIND11_MODULE(_native, module) {
   module.attr("version") = NMT_VERSION;
   module.def(
       "plan",
-      [](const OptionValues& keywords, py::handle log) {
+      [](const Keywords& keywords, py::handle log) {
         return parts_of(plan(parse<PlanConfig>("plan", keywords).config, logger_for(log)));
       },
       WithoutGil());
+  module.def("evaluate", evaluate_texts, WithoutGil());
+  module.def("export", export_models, WithoutGil());
+  module.def("tokens", tokens_of, WithoutGil());
   bind_training(module);
   bind_decoding(module);
 }

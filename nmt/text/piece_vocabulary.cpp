@@ -14,6 +14,7 @@
 #include "nmt/text/vocabulary.h"
 #include "src/base/errors.h"
 #include "src/base/log.h"
+#include "src/base/progress.h"
 #include "src/base/random.h"
 #include "src/base/units.h"
 
@@ -278,6 +279,11 @@ SharedVocabulary learn_pieces(const SideText& text, int max_size, std::vector<st
         kPieceMarker, kTrainersUnknown);
   }
   inform("Learning up to {} subwords from {} sentences", max_size, sample.size());
+  // The trainer reports nothing, so the time goes by the sample's size.
+  constexpr double kSecondsPerByte = 2e-6;
+  double bytes = 0;
+  for (const std::string& sentence : sample) bytes += static_cast<double>(sentence.size());
+  const ProgressBar progress("learning subwords", Duration(kSecondsPerByte * bytes));
 
   std::unordered_map<std::string, std::string> options = {
       {"model_type", "unigram"},

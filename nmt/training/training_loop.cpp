@@ -6,9 +6,11 @@
 
 #include "nmt/config/settings.h"
 #include "nmt/io/names.h"
+#include "nmt/training/curves.h"
 #include "placement/trace.h"
 #include "src/base/context.h"
 #include "src/base/log.h"
+#include "src/base/overwrite.h"
 
 namespace nmt {
 namespace {
@@ -158,6 +160,9 @@ void TrainingLoop::take_step() {
 
   count(step, result);
   step_under_way_ = false;
+  bar_.set(static_cast<double>(progress_.step),
+           fmt::format("step {}/{}  loss {:.3f}", progress_.step, last_step_,
+                       result.loss_sum / static_cast<double>(result.target_tokens)));
   if (logged) log(step, result);
   if (traced) draw(step, result);
   progress_.validation_due =
@@ -261,6 +266,21 @@ void TrainingLoop::draw(const Step& step, const StepResult& result) const {
   }
 }
 
+// Nor does a failure to draw. A picture that the program did not make stays.
+void TrainingLoop::draw_curves() {
+  constexpr double kLeastSeconds = 5;  // between pictures, where steps are saved or validated often
+  if (drawn_ && seconds_since(*drawn_) < kLeastSeconds && !is_finished(run_, batcher_)) return;
+  drawn_ = Clock::now();
+  const Path picture = folder_.path() / kCurvesFile;
+  try {
+    const Path log = folder_.path() / kMetricsFile;
+    if (!std::filesystem::is_regular_file(log) || is_foreign_file(picture, {kCurvesTitle})) return;
+    write_file(picture, curves_svg(MappedFile(log).bytes()));
+  } catch (const Error& error) {
+    warn("{} was not written: {}", picture.string(), error.what());
+  }
+}
+
 void TrainingLoop::validate() {
   const BestMetric metric = *run_.config.best_metric;
   const std::optional<Validation> result = nmt::validate(engine_, run_);
@@ -276,6 +296,7 @@ void TrainingLoop::validate() {
   save_due_ |= gain;
 
   report(*result, gain);
+  draw_curves();
   valid_timer_.since = Clock::now();
 }
 
@@ -344,6 +365,7 @@ void TrainingLoop::save_or_throw() {
 void TrainingLoop::save() {
   if (!unsaved_) return;
   metrics_.commit();
+  draw_curves();
   const Path saved =
       folder_.save(run_.model, run_.state, std::bind_front(&DistributedEngine::read, &engine_));
   inform("saved {}", saved.string());

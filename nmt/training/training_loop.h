@@ -8,7 +8,7 @@
 #include "nmt/training/metrics_log.h"
 #include "nmt/training/run.h"
 #include "nmt/training/validation.h"
-#include "src/base/durations.h"
+#include "src/base/progress.h"
 
 namespace nmt {
 
@@ -55,6 +55,7 @@ class TrainingLoop {
   bool is_diverged(double loss) const;
   void warn_of_divergence(double loss);
   void draw(const Step& step, const StepResult& result) const;
+  void draw_curves();
   void record(const char* event, const MetricsLog::Fields& fields, const std::string& set = {});
   void validate();
   void report(const Validation& result, bool gain);
@@ -77,6 +78,7 @@ class TrainingLoop {
   const int64_t steps_before_;
   const int64_t last_step_;
   int64_t saved_step_ = steps_before_;
+  ProgressBar bar_{"training", static_cast<double>(last_step_), static_cast<double>(steps_before_)};
 
   std::optional<Step> next_;
   Timer log_timer_;
@@ -84,7 +86,8 @@ class TrainingLoop {
   Timer save_timer_;
   Throughput throughput_;
   StepTimes step_times_;
-  bool step_under_way_ = false;  // The weights may be ahead of `progress_`.
+  std::optional<Clock::time_point> drawn_;  // the curves
+  bool step_under_way_ = false;             // The weights may be ahead of `progress_`.
   bool save_due_ = false;
   bool unsaved_ = false;
   bool updated_ = false;       // The weights, since they were loaded or saved.

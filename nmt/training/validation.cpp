@@ -9,6 +9,7 @@
 #include "nmt/io/names.h"
 #include "nmt/metrics/metrics.h"
 #include "src/base/checksum.h"
+#include "src/base/progress.h"
 
 namespace nmt {
 namespace {
@@ -77,6 +78,15 @@ std::optional<Validation> validate(DistributedEngine& engine, const Run& run) {
   const ValidationData& valid = data.validation;
   const int batch_size = search.batch_size_on(engine.local().placement().devices.front());
   const auto groups = group_by_length(valid.pairs, {.size = batch_size * engine.processes()});
+  constexpr double kSearchCost = 4;  // beside scoring the same tokens
+  double tokens = 0, done = 0;
+  for (const SentencePair& pair : valid.pairs) tokens += static_cast<double>(pair.source.size());
+  ProgressBar progress("validating", (1 + kSearchCost) * tokens);
+  const auto count = [&](const std::vector<size_t>& group, double cost) {
+    for (const size_t index : group)
+      done += cost * static_cast<double>(valid.pairs[index].source.size());
+    progress.set(done);
+  };
   Likelihood total;
   std::vector<double> log_probabilities(valid.pairs.size());
   for (const std::vector<size_t>& group : groups) {
@@ -88,6 +98,7 @@ std::optional<Validation> validate(DistributedEngine& engine, const Run& run) {
       log_probabilities[group[i]] = scores[i];
       total.add(scores[i], batch[i].target);
     }
+    count(group, 1);
   }
   // There is nothing to search by if the predictions are not numbers.
   if (!std::isfinite(total.log_probability)) {
@@ -110,6 +121,7 @@ std::optional<Validation> validate(DistributedEngine& engine, const Run& run) {
       sentences[index] =
           compare(translations[index], {&valid.references[index], 1}, *run.config.bleu_tokenizer);
     }
+    count(group, kSearchCost);
   }
 
   Validation result{.scores = scores_of(total, sentences, run)};

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # check.sh install|package BUILD_DIR: installs the build, or unpacks its Debian package, in an empty
-# folder; then trains and translates there with the installed examples of the program and the library.
+# folder; then trains, translates and serves there with the installed examples of the program and the library.
 set -euxo pipefail
 
 build_dir=$(realpath "$2")
@@ -24,6 +24,18 @@ usr/bin/nmt_train --config usr/share/doc/nmt-train/examples/quickstart.yaml --tr
   --output-dir run --devices cpu:0 --threads 1
 output=$(printf '2\n1\n' | usr/bin/nmt_train translate --model run --devices cpu:0 --threads 1)
 [[ $output == $'b\na' ]]
+
+for script in bash-completion/completions/nmt_train zsh/vendor-completions/_nmt_train \
+  fish/vendor_completions.d/nmt_train.fish; do
+  grep -q api-key-file "usr/share/$script"
+done
+
+coproc server { exec usr/bin/nmt_train serve --model run --port 0 --devices cpu:0 --threads 1; }
+pid=$!
+trap 'kill "$pid"; rm -rf "$folder"' EXIT
+read -r url <&"${server[0]}"
+[[ $(curl -fsS --noproxy '*' "$url/") == *'<textarea'* ]]
+[[ $(curl -fsS --noproxy '*' "$url/translate" -d 'q=2&source=x&target=y') == *'"b"'* ]]
 
 cmake -S usr/share/doc/nmt-train/examples/library -B example -DCMAKE_PREFIX_PATH="$folder/usr"
 cmake --build example

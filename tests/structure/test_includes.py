@@ -5,7 +5,7 @@ import re
 import unittest
 from pathlib import Path
 
-FRONT_ENDS = {"nmt/cli", "nmt/python"}
+FRONT_ENDS = {"nmt/cli", "nmt/python", "nmt/server"}
 MAY_INCLUDE = {
     "src": {"src"},
     "layers": {"layers", "src"},
@@ -31,7 +31,7 @@ def faults(graph):
         for folder, others in graph.items()
         for other in others
         # The public headers are installed alone, so they include only each other.
-        if other in FRONT_ENDS
+        if (other in FRONT_ENDS and (folder, other) != ("nmt/cli", "nmt/server"))
         or folder == "nmt"
         or other.split("/")[0] not in MAY_INCLUDE[folder.split("/")[0]]
     ]

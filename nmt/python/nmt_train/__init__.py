@@ -6,9 +6,21 @@ RuntimeError. Progress and warnings go to the logger "nmt_train", or to one give
 """
 
 from . import _native
+from ._evaluation import evaluate
+from ._export import export
 from ._planning import Plan, plan
 from ._training import Run, dry_run, train
 from ._translator import Translation, Translator
 
-__all__ = ["Plan", "Run", "Translation", "Translator", "dry_run", "plan", "train"]
+__all__ = [
+    "Plan",
+    "Run",
+    "Translation",
+    "Translator",
+    "dry_run",
+    "evaluate",
+    "export",
+    "plan",
+    "train",
+]
 __version__ = _native.version

@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import TypeAlias
 
 Scalar: TypeAlias = str | bool | int | float | timedelta | os.PathLike[str]
-Value: TypeAlias = Scalar | Sequence[Scalar] | None  # None leaves the option out.
+Value: TypeAlias = Scalar | Sequence[Scalar] | None  # None leaves the option out, if there is one.
 
 
 def _word(name: str, value: object) -> bytes:
@@ -26,15 +26,15 @@ def _word(name: str, value: object) -> bytes:
     )
 
 
-def option_words(options: Mapping[str, Value]) -> dict[str, list[bytes]]:
-    words = {}
+def option_words(options: Mapping[str, Value]) -> dict[str, list[bytes] | None]:
+    words: dict[str, list[bytes] | None] = {}
     for name, given in options.items():
         to_plain = getattr(given, "tolist", None)  # NumPy's values have it.
         value = to_plain() if to_plain else given
         if isinstance(value, Sequence) and not isinstance(value, str | bytes):
             words[name] = [_word(name, item) for item in value]
-        elif value is not None:
-            words[name] = [_word(name, value)]
+        else:
+            words[name] = None if value is None else [_word(name, value)]
     return words
 
 

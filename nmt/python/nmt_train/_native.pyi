@@ -1,7 +1,8 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-_Words: TypeAlias = dict[str, list[bytes]]
+_Words: TypeAlias = dict[str, list[bytes] | None]
+_Text: TypeAlias = bytes | tuple[str, list[bytes]]  # a path, or a name and lines
 _Log: TypeAlias = Callable[[bool, str], None]  # whether it warns, and the line
 _Report: TypeAlias = tuple[str, str, str]  # JSON, text and SVG
 _Found: TypeAlias = tuple[str, float, list[str], list[float], str, bool]  # as Translation has them
@@ -9,6 +10,16 @@ _Found: TypeAlias = tuple[str, float, list[str], list[float], str, bool]  # as T
 version: str
 
 def plan(options: _Words, log: _Log, /) -> _Report: ...
+def evaluate(
+    options: _Words,
+    hypotheses: _Text,
+    references: list[_Text],
+    baseline: _Text | None,
+    log: _Log,
+    /,
+) -> str: ...
+def export(options: _Words, log: _Log, /) -> None: ...
+def tokens(model: bytes, /) -> list[list[str]]: ...  # by side and id
 
 class Trainer:
     def __init__(self, options: _Words, dry_run: bool, log: _Log, /) -> None: ...

@@ -9,6 +9,7 @@ from typing import Any
 from . import _native
 from ._arguments import Value, option_words
 from ._calls import DEFAULT_LOGGER, Call, log_to
+from ._pairs import Pairs, with_pairs
 from ._planning import Plan, plan_from
 
 
@@ -32,6 +33,8 @@ class Run:
 
 def train(
     *,
+    train_pairs: Pairs | None = None,
+    valid_pairs: Pairs | None = None,
     on_metrics: Callable[[dict[str, Any]], object] | None = None,
     logger: logging.Logger = DEFAULT_LOGGER,
     **options: Value,
@@ -41,12 +44,24 @@ def train(
     The keywords are those of `nmt_train train`, `config` included. `on_metrics` gets each object of
     metrics.jsonl, on the calling thread, while training waits. On Ctrl-C, or if `on_metrics`
     raises, the run is saved before the exception goes on.
+
+    `train_pairs` and `valid_pairs` take the place of files: pairs of strings, or records such as a
+    Hugging Face data set's, whose sides `source_field` and `target_field` name.
     """
     if on_metrics is not None and not callable(on_metrics):
         raise TypeError(f"on_metrics takes a function, not {type(on_metrics).__name__}")
     if "dry_run" in options:
         raise ValueError("train has no option dry_run; call nmt_train.dry_run instead")
-    trainer = _native.Trainer(option_words(options), False, log_to(logger))
+    with with_pairs(options, train=train_pairs, valid=valid_pairs) as all_options:
+        trainer = _native.Trainer(option_words(all_options), False, log_to(logger))
+        return _train(trainer, on_metrics, logger)
+
+
+def _train(
+    trainer: _native.Trainer,
+    on_metrics: Callable[[dict[str, Any]], object] | None,
+    logger: logging.Logger,
+) -> Run:
     call = Call[tuple[int, bool]](trainer.request_stop)
 
     def report(event: str, step: int, set_name: str, values: dict[str, float]) -> None:
@@ -68,7 +83,14 @@ def train(
     return Run(Path(os.fsdecode(trainer.output_dir())), step, finished)
 
 
-def dry_run(*, logger: logging.Logger = DEFAULT_LOGGER, **options: Value) -> Plan:
+def dry_run(
+    *,
+    train_pairs: Pairs | None = None,
+    valid_pairs: Pairs | None = None,
+    logger: logging.Logger = DEFAULT_LOGGER,
+    **options: Value,
+) -> Plan:
     """Check the data and plan the run that `train` would make, for `hardware` if given."""
-    trainer = _native.Trainer(option_words(options), True, log_to(logger))
-    return Call[Plan]().run(lambda: plan_from(trainer.dry_run()))
+    with with_pairs(options, train=train_pairs, valid=valid_pairs) as all_options:
+        trainer = _native.Trainer(option_words(all_options), True, log_to(logger))
+        return Call[Plan]().run(lambda: plan_from(trainer.dry_run()))

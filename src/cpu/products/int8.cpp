@@ -109,6 +109,13 @@ void Int8Weight::multiply(const Tensor& tile, int64_t first_row, int64_t panel,
       {0, tile.rows});
 }
 
+float round_to_int8(std::span<const float> row, int largest, int8_t* bytes) {
+  float magnitude = 0;
+  vectorized([&](Range all) { magnitude = quantize(row.data(), all.size(), largest, 0, bytes); },
+             {0, std::ssize(row)});
+  return magnitude;
+}
+
 void pack_int8_rows(const Tensor& table, int64_t first_row, const Tensor& in, ThreadPool& pool) {
   for_each_row(pool, in, [&](int64_t row) {
     const auto [magnitude, bytes] = row_of(table, first_row + row);
@@ -121,8 +128,7 @@ void gather_int8_rows(const GatherRows& op, ThreadPool& pool) {
     const auto [magnitude, bytes] = row_of(op.in, std::max(op.rows.id(row), 0));
     const float factor = op.rows.id(row) < 0 ? 0 : magnitude;
     float* out = op.out.row(row);
-    for (int64_t i = 0; i < cols; ++i)
-      out[i] = static_cast<float>(bytes[i]) / kLargestInt8Input * factor;
+    for (int64_t i = 0; i < cols; ++i) out[i] = widened(bytes[i], kLargestInt8Input, factor);
   });
 }
 

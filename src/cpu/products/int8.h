@@ -45,6 +45,13 @@ class Int8Weight {
   float* left_scales_ = nullptr;
 };
 
+// Rounds a row to bytes from -largest to largest as the kernels do, and returns its largest
+// magnitude. Rounding the widened values again gives the same.
+float round_to_int8(std::span<const float> row, int largest, int8_t* bytes);
+inline float widened(float byte, int largest, float magnitude) {
+  return byte / static_cast<float>(largest) * magnitude;
+}
+
 // A kInt8Rows table has each row's largest magnitude, and its bytes as a product would round them.
 // So a product with such rows is bit for bit that with the exact ones.
 inline int64_t int8_row_bytes(int64_t cols) { return 4 + round_up(cols, 4); }

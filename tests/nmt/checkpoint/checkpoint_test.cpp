@@ -77,7 +77,7 @@ TEST(Safetensors, RefusesAllElseWithTheReason) {
 
 TEST(Safetensors, StreamsLargeTensorsInStretches) {
   const TempFolder folder;
-  const std::vector<TensorInfo> tensors = {{"large", {1100, 1001}}};
+  const std::vector<StoredTensor> tensors = {{"large", {1100, 1001}}};
   write_safetensors(folder / "file", tensors, [&](size_t, int64_t first, std::span<float> values) {
     EXPECT_LT(std::ssize(values), tensors[0].size());
     for (float& value : values) value = first++;

@@ -208,14 +208,12 @@ TEST_F(Train, AFailedWriteNamesThePathAndLosesNothing) {
 TEST_F(Train, SkipsGradientsThatAreNotFiniteAndStopsAtSeveral) {
   ASSERT_THAT(train("start", "--train-steps 1 --tie-embeddings none"), Succeeds());
   // The last token's logit overflows, on the last shard alone.
-  const std::vector<TensorInfo> tensors = model_tensors(open_model(folder / "start").info().config);
-  write_safetensors(folder / "start/last/model.safetensors", tensors,
-                    [&](size_t i, int64_t, std::span<float> values) {
-                      std::fill(values.begin(), values.end(),
-                                tensors[i].name == "output.bias" ? 9 : 0.1);
-                      if (tensors[i].name == "softmax.weight")
-                        std::fill_n(values.rbegin(), 8, 3e38);
-                    });
+  write_weights_file(folder / "start/last/model.safetensors",
+                     open_model(folder / "start").info().config, /*int8=*/false,
+                     [&](const std::string& name, int64_t, std::span<float> values) {
+                       std::fill(values.begin(), values.end(), name == "output.bias" ? 9 : 0.1);
+                       if (name == "softmax.weight") std::fill_n(values.rbegin(), 8, 3e38);
+                     });
   const Outcome outcome = train(
       "run", "--init-from start --save-every 1 --devices cpu:0-3 --replicas 2 --vocab-shards 2");
   EXPECT_THAT(outcome, AllOf(ExitsWith(1, "step 1: the gradient is not finite"),

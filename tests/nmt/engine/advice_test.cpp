@@ -13,7 +13,7 @@ using ::testing::HasSubstr;
 
 class SeededReports : public ::testing::TestWithParam<int> {};
 
-INSTANTIATE_TEST_SUITE_P(, SeededReports, ::testing::Range(0, 8));
+INSTANTIATE_TEST_SUITE_P(, SeededReports, ::testing::Range(0, 30));
 
 TEST_P(SeededReports, EachClaimHolds) {
   Draw draw(700 + GetParam());
@@ -36,10 +36,8 @@ TEST_P(SeededReports, EachClaimHolds) {
   for (const nlohmann::json& change : report["changes"]) {
     const std::string options = change["options"];
     const double found = plan_with(job + ' ' + options).tokens_per_sec;
-    std::cout << options << ": " << change["helps"] << ' '
-              << found / change["tokens_per_sec"].get<double>() << ' ' << found / speed << '\n';
     if (change["helps"]) {
-      EXPECT_GE(found, 0.97 * change["tokens_per_sec"].get<double>()) << options;
+      EXPECT_GE(found, change["tokens_per_sec"].get<double>()) << options;
     } else {
       EXPECT_LE(found, 1.1 * speed) << options;
     }
@@ -81,7 +79,7 @@ TEST(Advice, SaysThatAnExchangeWasAskedForOnlyIfItWas) {
 }
 
 TEST(Advice, TheTimingCorrectionChangesNoPlan) {
-  const Workload workload{.model = {8000, 8000, 2048, 2048, 2, 2},
+  const Workload workload{.model = {8000, 8000, 4096, 4096, 2, 2},
                           .optimizer = Optimizer::kAdam,
                           .typical_batch = {64, 12, 12}};
   std::vector<DeviceSpec> devices = described_devices("2xv100", {});

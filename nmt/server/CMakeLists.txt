@@ -1,0 +1,10 @@
+foreach(file page.html page.js)
+  file(READ ${file} text)
+  file(CONFIGURE OUTPUT ${file}.inc CONTENT "R\"page(@text@)page\"" @ONLY)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+endforeach()
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(nmt_server ${sources})
+target_include_directories(nmt_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(nmt_server PUBLIC nmt_library PRIVATE ICU::uc)
