@@ -280,6 +280,12 @@ std::vector<DeviceSpec> described_devices(const std::string& description,
   return devices;
 }
 
+std::vector<std::string> preset_names() {
+  std::vector<std::string> names;
+  for (const Gpu& gpu : presets()) names.push_back(gpu.name);
+  return names;
+}
+
 std::optional<std::string> as_presets(const std::vector<DeviceSpec>& devices) {
   const DeviceSpec& first = devices.front();
   const auto preset = std::ranges::find(presets(), first.model, &Gpu::name);

@@ -14,6 +14,8 @@ constexpr int64_t kDescribedMarginBytes = 512 * kMiB;
 std::vector<DeviceSpec> described_devices(const std::string& description,
                                           const DeviceOptions& options);
 
+std::vector<std::string> preset_names();
+
 // As in 2xt4, if that describes these very cards.
 std::optional<std::string> as_presets(const std::vector<DeviceSpec>& devices);
 

@@ -31,7 +31,8 @@ constexpr CommandInfo kCommands[] = {
     {"evaluate", evaluate_command, "Measure BLEU, chrF, accuracy, error rates and distinct n-grams",
      "--hypotheses output.de --references test.de"},
     {"export", export_command, "Write a model without optimiser state, or the average of several",
-     "--output-dir models/en-de --last 5 runs/en-de"},
+     "--output-dir models/en-de --last 5 runs/en-de\n"
+     "  python -m nmt_train.onnx runs/en-de en-de-onnx   # writes ONNX"},
     {"plan", plan_command, "Place a model on present or described hardware, without running it",
      "--hardware 8xa100-80gb --num-layers 4 --hidden-size 1024 \\\n"
      "    --vocab-size 32000 --batch-size 1024"},

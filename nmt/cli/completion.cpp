@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 
 #include "nmt/cli/commands.h"
+#include "placement/hardware.h"
 
 namespace nmt {
 namespace {
@@ -16,6 +17,14 @@ struct Offer {
 };
 
 Words choices_of(const OptionInfo& option) {
+  if (option.name == "hardware") {
+    Words rentals;
+    for (int count = 1; count <= kGpusPerHost; count *= 2) {
+      for (const std::string& name : preset_names())
+        rentals.push_back(fmt::format("{}x{}", count, name));
+    }
+    return rentals;
+  }
   if (!std::ranges::any_of(option.type.shown,
                            [](char letter) { return letter >= 'a' && letter <= 'z'; }))
     return {};  // as in N or FILE
@@ -64,11 +73,8 @@ std::string bash_script(const std::vector<Offer>& offers) {
 {}  esac
   [[ $words ]] || case $command:$previous in
 {}{}  esac
-  if [[ $words ]]; then
-    mapfile -t COMPREPLY < <(compgen -W "$words" -- "$current")
-  else
-    compopt -o default 2>/dev/null
-  fi
+  mapfile -t COMPREPLY < <(compgen -W "$words" -- "$current")
+  compopt -o default 2>/dev/null # Files, if no word matches.
 }}
 complete -F _nmt_train nmt_train
 )sh",
@@ -85,10 +91,9 @@ std::string zsh_script(const std::vector<Offer>& offers) {
       std::string help;
       for (const char letter : option.help)
         help += fmt::format("{}{}", letter == '[' || letter == ']' ? "\\" : "", letter);
-      const std::string action = takes_path(option) ? "_files"
-                                 : choices_of(option).empty()
-                                     ? " "
-                                     : fmt::format("({})", fmt::join(choices_of(option), " "));
+      const std::string action =
+          fmt::format("{{compadd -- {}{}}}", fmt::join(choices_of(option), " "),
+                      takes_path(option) ? " || _files" : "");
       cases += " \\\n      " +
                shell_quoted(is_flag(option)
                                 ? fmt::format("--{}[{}]", option.name, help)
@@ -133,9 +138,9 @@ end
       script += fmt::format("{} -f -a '{}'\n", start, fmt::join(offer.operands, " "));
     for (const OptionInfo& option : offer.options.rows()) {
       const std::string value =
-          is_flag(option)      ? ""
-          : takes_path(option) ? " -r -F"
-                               : fmt::format(" -x -a '{}'", fmt::join(choices_of(option), " "));
+          is_flag(option) ? ""
+                          : fmt::format(" {} -a '{}'", takes_path(option) ? "-r -F" : "-x",
+                                        fmt::join(choices_of(option), " "));
       script +=
           fmt::format("{} -l {}{} -d {}\n", start, option.name, value, shell_quoted(option.help));
     }

@@ -93,8 +93,8 @@ struct Translate final : Decode {
     translator.search({});  // A failure to start creates no output.
     if (reader.ready()) reader.check_format();
     OutputFile file(*output);
-    // Translations on the terminal show the progress themselves.
-    const bool shown = shows_progress() && !writes_to_terminal() && !reads_terminal();
+    // Through a pipe too, translations may reach the terminal, and would run into the line.
+    const bool shown = shows_progress() && writes_to_file() && !reads_terminal();
     ProgressBar progress(shown ? "translating" : "", shown ? count_sources() : 0);
     const size_t most = kBatchesAhead * *translator.config().decode_batch_size;
     for (;;) {
@@ -129,7 +129,10 @@ struct Translate final : Decode {
     return 0;
   }
 
-  bool writes_to_terminal() const { return *output == "-" && ::isatty(STDOUT_FILENO) != 0; }
+  bool writes_to_file() const {
+    std::error_code unknown;
+    return std::filesystem::is_regular_file(*output == "-" ? "/dev/stdout" : *output, unknown);
+  }
   bool reads_terminal() const { return *input == "-" && ::isatty(STDIN_FILENO) != 0; }
 
   // 0 for a pipe, which can be read only once, and for a fault, which the real reading reports.

@@ -4,6 +4,7 @@
 
 #include "nmt/planning/refusal.h"
 #include "nmt/planning/report.h"
+#include "placement/hardware.h"
 #include "src/base/durations.h"
 #include "src/base/errors.h"
 #include "src/base/units.h"
@@ -28,12 +29,17 @@ std::string to_table(const std::vector<Row>& rows) {
   return text;
 }
 
+// A family's name stands for one of its cards, and a renter needs to know which.
+std::string full_name(const Hardware& hardware) {
+  return as_presets(hardware.devices).value_or(hardware.name);
+}
+
 Row row_of(const Hardware& hardware, const PlanReport& report) {
   const double speed = report.step.tokens_per_second();
   const double tokens = speed * report.step.seconds;
   const auto cards = static_cast<double>(hardware.devices.size()) * report.step.plan.processes;
   Row row{
-      hardware.name, fmt::format("{:.0f}", speed),
+      full_name(hardware), fmt::format("{:.0f}", speed),
       fmt::format("{:.0f} to {:.0f}", tokens / report.most_seconds, tokens / report.least_seconds),
       fmt::format("{:.0f}", speed / cards), format_bytes(report.host_bytes)};
   if (report.run) {
@@ -54,11 +60,16 @@ PlanResult compare(const std::vector<Hardware>& candidates, const Workload& work
   std::optional<Placement> fastest;
   PlanReport best;
   for (const Hardware& hardware : candidates) {
-    const std::optional<Placement> placement = try_to_place(workload, hardware.devices, request);
+    std::optional<Placement> placement;
+    try {
+      placement = try_to_place(workload, hardware.devices, request);
+    } catch (const InputError& error) {
+      throw InputError("on {}: {}", hardware.name, error.what());
+    }
     list.push_back({{"hardware", hardware.name}, {"fits", placement.has_value()}});
     if (!placement) {
       Row& row = rows.emplace_back(rows.front().size(), "-");
-      row.front() = hardware.name;
+      row.front() = full_name(hardware);
       row.back() = "does not fit";
       continue;
     }
@@ -76,8 +87,9 @@ PlanResult compare(const std::vector<Hardware>& candidates, const Workload& work
   if (trace) write_predicted_trace(*fastest, *trace);
   return {best.step.seconds, best.step.tokens_per_second(),
           fmt::format("{}\n{}\nThese are estimates. Plan one of them alone for its report and its "
-                      "advice.\n",
-                      describe_job(workload), to_table(rows)),
+                      "advice.{}\n",
+                      describe_job(workload), to_table(rows),
+                      trace ? " The trace is the fastest one's." : ""),
           to_ordered_text({{"candidates", list}}, 2) + '\n', drawing_of(*fastest)};
 }
 

@@ -286,8 +286,10 @@ std::string describe_largest_layer(const Problem& problem, const Plan& plan) {
 }
 
 std::string describe_small_host(int64_t needed, int64_t room) {
-  return fmt::format("the host needs {} for the optimiser's state, but has {} for it",
-                     format_bytes(needed), format_bytes(room));
+  return fmt::format(
+      "the host needs {} for the optimiser's state, but has {} beside what the process itself "
+      "takes",
+      format_bytes(needed), format_bytes(room));
 }
 
 // With as much on the host as that has room for.

@@ -102,12 +102,15 @@ std::string describe_largest_batch(const Workload& workload) {
 }
 
 // All but its recorded steps.
-int64_t process_bytes(const Placement& placement, const std::optional<Course>& course) {
+int64_t process_bytes(const Placement& placement, const std::optional<Course>& course,
+                      int64_t recorded_bytes) {
   constexpr int64_t kBytesPerPair = 8;
   constexpr int64_t kCodeBytes = 48 * kMiB, kScratchBytes = 12 * kMiB;  // the second for a thread
-  const int64_t bytes = placement.host_bytes + (course ? course->pairs * kBytesPerPair : 0);
+  const int64_t bytes =
+      placement.host_bytes + recorded_bytes + (course ? course->pairs * kBytesPerPair : 0);
   const DeviceSpec& first = placement.devices.front();
-  if (first.is_gpu()) return bytes + kHostLibraryBytes;
+  // Rounded up, so that --host-memory accepts the figure as it is printed.
+  if (first.is_gpu()) return round_up(bytes + kHostLibraryBytes, kGiB / 4);
   return std::reduce(placement.peak_bytes.begin(), placement.peak_bytes.end(),
                      bytes + kCodeBytes + first.host_threads * kScratchBytes);
 }
@@ -253,7 +256,7 @@ PlanReport forecast(const Placement& placement, const std::optional<Course>& cou
                     .largest_batch = largest_batch(placement, ceiling),
                     .checkpoint_bytes = checkpoint_bytes(
                         workload.model, workload.optimizer.value_or(Optimizer::kSgd)),
-                    .host_bytes = process_bytes(placement, course) + run.recorded_bytes(),
+                    .host_bytes = process_bytes(placement, course, run.recorded_bytes()),
                     .changes = placement.changes,
                     .exchange = placement.exchange,
                     .other_exchanges = price_other_exchanges(placement),

@@ -184,12 +184,24 @@ void bind_decoding(py::module_& module) {
           WithoutGil());
 }
 
+struct EvaluationOfFiles : EvaluationConfig {
+  Option<std::string> encoding;
+};
+
+OptionTable options_of(EvaluationOfFiles& config) {
+  OptionTable options = nmt::options_of(static_cast<EvaluationConfig&>(config));
+  options.add(Section::kInputOutput, {{"encoding", config.encoding, kText, ""}});
+  return options;
+}
+
 // A file's path, or lines and their name for messages.
 using Text = std::variant<std::string, std::pair<std::string, Lines>>;
 
-std::vector<Sentences> versions_of(const Text& text, Content content) {
+std::vector<Sentences> versions_of(const Text& text, Content content,
+                                   const EvaluationOfFiles& config) {
   if (const auto* path = std::get_if<std::string>(&text)) {
-    SentenceReader reader(*path, {.content = content});
+    SentenceReader reader(
+        *path, {.content = content, .lines = {.encoding = config.encoding.value_or("")}});
     return content == Content::kReference ? reader.read_versions() : std::vector{reader.read_all()};
   }
   const auto& [name, lines] = std::get<1>(text);
@@ -200,13 +212,15 @@ std::string evaluate_texts(const Keywords& keywords, const Text& hypotheses,
                            const std::vector<Text>& references, const std::optional<Text>& baseline,
                            py::handle log) {
   return CallThread(INFINITY, logger_for(log)).call([&] {
-    const EvaluationConfig config = parse<EvaluationConfig>("evaluate", keywords).config;
+    const auto config = parse<EvaluationOfFiles>("evaluate", keywords).config;
     std::vector<Sentences> all;
     for (const Text& text : references)
-      std::ranges::move(versions_of(text, Content::kReference), std::back_inserter(all));
+      std::ranges::move(versions_of(text, Content::kReference, config), std::back_inserter(all));
     std::optional<Sentences> other;
-    if (baseline) other = versions_of(*baseline, Content::kHypothesis).front();
-    return evaluate(config, versions_of(hypotheses, Content::kHypothesis).front(), all, other).json;
+    if (baseline) other = versions_of(*baseline, Content::kHypothesis, config).front();
+    return evaluate(config, versions_of(hypotheses, Content::kHypothesis, config).front(), all,
+                    other)
+        .json;
   });
 }
 

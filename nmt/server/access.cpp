@@ -27,7 +27,7 @@ std::string host_name(const std::string& header) {
 
 Access::Access(const std::string& host, const std::optional<Path>& key_file) {
   if (!key_file) {
-    if (is_loopback(host)) return;
+    if (is_loopback(checked_address(host))) return;
     throw InputError(
         "--host {} is not a loopback address, so others could use the server; put a long random "
         "key in a file, and give --api-key-file",

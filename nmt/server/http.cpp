@@ -9,6 +9,7 @@
 #include <boost/beast/http/read.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <boost/beast/http/write.hpp>
+#include <cctype>
 #include <optional>
 #include <set>
 
@@ -59,9 +60,9 @@ class HttpServer::Connection : public std::enable_shared_from_this<Connection> {
     Parser& parser = parser_.emplace();
     parser.header_limit(kMostHeaderBytes);
     parser.body_limit(kMostBodyBytes);
+    header_bytes_ = 0;
     expire_in(kHeaderSeconds);
-    // If the body is read in the same call, Boost 1.74 forgets that its length is over the limit.
-    http::async_read_header(socket_, buffer_, parser, then(&Connection::read_body));
+    read_header({});
   }
 
   void refuse(int status, std::string_view cause) {
@@ -102,13 +103,40 @@ class HttpServer::Connection : public std::enable_shared_from_this<Connection> {
     socket_.shutdown(tcp::socket::shutdown_receive, ignored);  // This ends the read.
   }
 
-  void read_body(ErrorCode error) {
+  // Boost 1.74's own loop limits each part of a header that comes in parts, and not the whole.
+  void read_header(ErrorCode error) {
     if (error || timed_out_) return fail(error);
-    const auto& header = parser_.value().get();
+    Parser& parser = parser_.value();
+    // Some clients end a body with a line break.
+    while (!parser.got_some() && buffer_.size() > 0 &&
+           std::isspace(*static_cast<const unsigned char*>(buffer_.data().data())) != 0) {
+      buffer_.consume(1);
+    }
+    const size_t parsed = buffer_.size() > 0 ? parser.put(buffer_.data(), error) : 0;
+    buffer_.consume(parsed);
+    header_bytes_ += parsed;
+    if (header_bytes_ + (parser.is_header_done() ? 0 : buffer_.size()) > kMostHeaderBytes)
+      return fail(http::error::header_limit);
+    const auto& header = parser.get();
     const std::string target(header.target());
     path_ = target.substr(0, target.find('?'));
+    headers_only_ = header.method() == http::verb::head;
+    if (error && error != http::error::need_more) return fail(error);
+    if (parser.is_header_done()) return read_body();
+    socket_.async_read_some(buffer_.prepare(kMostHeaderBytes),
+                            [again = then(&Connection::read_header)](ErrorCode code, size_t bytes) {
+                              again.self->buffer_.commit(bytes);
+                              again(code);
+                            });
+  }
+
+  void read_body() {
+    const auto& header = parser_.value().get();
+    if (header.count(http::field::transfer_encoding) > 0 && !parser_.value().chunked())
+      return refuse(400, "the only Transfer-Encoding is chunked");
     expire_in(kBodySeconds);
-    if (boost::beast::iequals(header[http::field::expect], "100-continue")) {
+    if (header.version() >= 11 &&
+        boost::beast::iequals(header[http::field::expect], "100-continue")) {
       response_ = {http::status::continue_, header.version()};
       return http::async_write(socket_, response_, then(&Connection::read_rest));
     }
@@ -128,7 +156,7 @@ class HttpServer::Connection : public std::enable_shared_from_this<Connection> {
     }
     if (error == http::error::header_limit || error == http::error::buffer_overflow)
       return refuse(431, fmt::format("the headers are over {} KiB", kMostHeaderBytes >> 10));
-    if (error == http::error::end_of_stream) return close();
+    if (error == asio::error::eof) return close();
     refuse(400, "this is not an HTTP request: " + error.message());
   }
 
@@ -138,7 +166,6 @@ class HttpServer::Connection : public std::enable_shared_from_this<Connection> {
     parser_.reset();
     keep_alive_ = message.keep_alive();
     version_ = message.version();
-    headers_only_ = message.method() == http::verb::head;
     const std::string target(message.target());
     const HttpRequest request{
         .method = headers_only_ ? "GET" : std::string(message.method_string()),
@@ -224,6 +251,7 @@ class HttpServer::Connection : public std::enable_shared_from_this<Connection> {
   std::optional<Parser> parser_;                            // while a request is being read
   http::response<http::string_body> response_;
   std::string path_;
+  size_t header_bytes_ = 0;  // parsed so far
   unsigned version_ = 11;
   bool keep_alive_ = false, headers_only_ = false, awaits_answer_ = false, timed_out_ = false;
 };
@@ -256,6 +284,15 @@ void HttpServer::Listener::stop() {
   for (const auto& connection : std::set(connections)) connection->close_if_idle();
 }
 
+std::string checked_address(const std::string& host) {
+  ErrorCode error;
+  address_of(host, error);
+  if (!error) return host;
+  throw InputError(
+      "--host takes an address, as in 127.0.0.1, 0.0.0.0 or ::1, not '{}'; the port goes in --port",
+      host);
+}
+
 bool is_loopback(const std::string& host) {
   ErrorCode error;
   return address_of(host, error).is_loopback() && !error;
@@ -263,10 +300,8 @@ bool is_loopback(const std::string& host) {
 
 HttpServer::HttpServer(const std::string& host, int port)
     : listener_(std::make_unique<Listener>()) {
-  ErrorCode error;
-  const tcp::endpoint endpoint(address_of(host, error), port);
-  if (error)
-    throw InputError("--host takes an address, as in 127.0.0.1, 0.0.0.0 or ::1, not '{}'", host);
+  ErrorCode ignored;
+  const tcp::endpoint endpoint(address_of(checked_address(host), ignored), port);
   try {
     listener_->acceptor = tcp::acceptor(listener_->context, endpoint);
   } catch (const boost::system::system_error& failure) {

@@ -40,7 +40,8 @@ class HttpHandler {
   virtual HttpResponse refusal(std::string_view path, int status, std::string_view cause) const = 0;
 };
 
-// `host` is an address in digits, or localhost.
+// `host` is an address in digits, or localhost. The first throws InputError for anything else.
+std::string checked_address(const std::string& host);
 bool is_loopback(const std::string& host);
 
 class HttpServer {

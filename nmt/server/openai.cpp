@@ -65,8 +65,10 @@ OptionValues options_of(const Json& parameters) {
     options["temperature"] = words_of(*value);
   if (const auto value = number_in(parameters, "top_p", 0, 1))
     options["top-p"] = words_of(std::max(*value, 1e-6));
-  if (const auto value = integer_in(parameters, "seed", 0, 0x1p53))
-    options["seed"] = words_of(*value);
+  if (const Json seed = parameters.value("seed", Json()); !seed.is_null()) {
+    if (!seed.is_number_integer()) throw InputError(R"("seed" must be a whole number)");
+    options["seed"] = words_of(seed.get<int64_t>() & ((int64_t{1} << 53) - 1));
+  }
   if (const auto value = integer_in(parameters, "n", 1, kMostAlternatives + 1); value && *value > 1)
     options["n-best"] = words_of(*value);
   for (const char* name : {"max_tokens", "max_completion_tokens"}) {

@@ -24,11 +24,12 @@ function show(role, text, tokens = []) {
 }
 
 async function complete(messages) {
+  if (needsKey && key.value.trim() === "") throw new Error("This server needs an API key.");
   const response = await fetch("v1/chat/completions", {
     method: "POST",
     headers: {"Content-Type": "application/json", "Authorization": `Bearer ${key.value.trim()}`},
     body: JSON.stringify({messages, logprobs: true}),
-  });
+  }).catch(() => { throw new Error("The server does not answer. Is it still running?"); });
   const body = await response.json();
   if (!response.ok) throw new Error(body.error.message ?? body.error);
   return body.choices[0];

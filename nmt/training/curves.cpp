@@ -110,8 +110,8 @@ std::string curves_svg(std::string_view metrics) {
 
   const size_t across = std::clamp<size_t>(curves.size(), 1, 3);
   std::string svg = fmt::format(
-      R"(<svg xmlns="http://www.w3.org/2000/svg" width="{}" height="{}" font-family="sans-serif" )"
-      R"(font-size="11">{}<rect width="100%" height="100%" fill="white"/>)",
+      R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {0} {1}" style="max-width:{0}px" )"
+      R"(font-family="sans-serif" font-size="11">{2}<rect width="100%" height="100%" fill="white"/>)",
       across * kWidth, (curves.size() > across ? 2 : 1) * kHeight, kCurvesTitle);
   for (size_t i = 0; i < curves.size(); ++i) {
     svg += fmt::format("\n<g transform=\"translate({} {})\">{}</g>", i % across * kWidth,

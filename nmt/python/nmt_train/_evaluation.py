@@ -38,8 +38,8 @@ def evaluate(
     """The object that `nmt_train evaluate --json` prints, with `bleu`, `chrf` and the rest.
 
     Each text is a list of lines, or a file's path. Several references are a list of such lists or
-    of `Path`s, each as long as `hypotheses`. The keywords are `bleu_tokenizer`, `lowercase` and
-    `bpe_marker`.
+    of `Path`s, each as long as `hypotheses`. The keywords are `bleu_tokenizer`, `lowercase`,
+    `bpe_marker` and the files' `encoding`.
     """
     own = _text("hypotheses", hypotheses)
     sets = _reference_sets(references)

@@ -14,7 +14,7 @@ IR_VERSION = 8  # that of the opset, so that older runtimes load the files
 Array: TypeAlias = Any  # NumPy's
 Value: TypeAlias = str
 Operand: TypeAlias = Value | int | float | Sequence[int] | Array  # The rest become constants.
-Shape: TypeAlias = Sequence[int | str]
+Shape: TypeAlias = Sequence[int | str | None]  # None: a size that changes
 
 FLOAT, DOUBLE, BOOL = TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.BOOL
 INT32, INT64 = TensorProto.INT32, TensorProto.INT64
@@ -81,6 +81,7 @@ class Graph:
             tensor = graph.initializer.add(
                 name=key, data_type=FLOAT, dims=array.shape, data_location=TensorProto.EXTERNAL
             )
+            weights_file.write(bytes(-weights_file.tell() % 4096))  # so that it can be mapped
             place = {
                 "location": f"{name}.data",
                 "offset": weights_file.tell(),

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ._onnx_builder import BOOL, DOUBLE, FLOAT, INT64, Graph, Value
+from ._onnx_builder import BOOL, DOUBLE, FLOAT, INT64, Graph, Shape, Value
 from ._onnx_network import END, PAD, START, Encoded, Network
 
 
-def _encoded_ports(network: Network) -> list[tuple[str, int, list[int | str]]]:
+def _encoded_ports(network: Network) -> list[tuple[str, int, Shape]]:
     return [
         ("memory", FLOAT, ["batch", "S", network.memory_size]),
         ("keys", FLOAT, ["batch", "S", network.hidden]),
@@ -64,7 +64,7 @@ def _without_repeats(g: Graph, logits: Value, history: Value, n: int) -> Value:
         matches = g.op("Equal", columns(n - 1 + k, k), columns(k, k + 1 or None))
         followers = g.op("Where", matches, followers, PAD)
     nothing = g.op("Expand", -math.inf, g.op("Shape", followers))
-    return g.op("ScatterElements", logits, followers, nothing, axis=1)
+    return g.op("ScatterElements", logits, followers, nothing, axis=1, reduction="add")
 
 
 def greedy_graph(network: Network, config: Mapping[str, Any]) -> Graph:
@@ -78,11 +78,11 @@ def greedy_graph(network: Network, config: Mapping[str, Any]) -> Graph:
     )
 
     # What passes from step to step. The history starts with `ngram` pads.
-    carried: list[tuple[str, int, list[int | str]]] = [
+    carried: list[tuple[str, int, Shape]] = [
         ("token", INT64, ["batch", 1]),
         ("ended", BOOL, ["batch", 1]),
         ("state", FLOAT, ["batch", sum(network.state_widths)]),
-        ("history", INT64, ["batch", "written"]),
+        ("history", INT64, ["batch", None]),
     ]
     body = g.body()
     time = body.input("time", INT64, [])
@@ -103,7 +103,7 @@ def greedy_graph(network: Network, config: Mapping[str, Any]) -> Graph:
     body.output("next_goes_on", body.op("Equal", all_ended, 0), BOOL, [])
     results = [token, ended, state, body.concat(history, token)]
     for value, (name, kind, shape) in zip(results, carried, strict=True):
-        body.output(f"next_{name}", value, kind, [shape[0], "T"] if name == "history" else shape)
+        body.output(f"next_{name}", value, kind, shape)
 
     batch = g.op("Shape", source, end=1)
     *_, history = g.ops(

@@ -30,7 +30,10 @@ def with_pairs(
 ) -> Iterator[Mapping[str, Value]]:
     """The options, with a file for each role's pairs while the context lasts."""
     given = {role: pairs for role, pairs in by_role.items() if pairs is not None}
-    with contextlib.ExitStack() as stack:
+    if not given:
+        yield options
+        return
+    with tempfile.TemporaryDirectory(prefix="nmt_train-") as folder:
         files: dict[str, Value] = {}
         for role, pairs in given.items():
             name = f"{role}_pairs"
@@ -42,10 +45,16 @@ def with_pairs(
             for kind in ("source", "target", "tsv", "jsonl", "dialogues"):
                 if options.get(f"{role}_{kind}") is not None:
                     raise ValueError(f"give either {name} or {role}_{kind}, not both")
-            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="nmt_train-"))
             files[f"{role}_jsonl"] = path = Path(folder, name)
             with path.open("w", encoding="utf-8") as file:
                 for index, pair in enumerate(pairs):
                     record = dict(_record(f"{name}[{index}]", pair, options))
                     file.write(json.dumps(record, default=lambda _: None) + "\n")
-        yield {**options, **files}
+            if path.stat().st_size == 0:
+                raise ValueError(f"{name} is empty; an iterator gives its pairs only once")
+        try:
+            yield {**options, **files}
+        except ValueError as error:  # The caller knows each file by its keyword.
+            if folder not in str(error):
+                raise
+            raise ValueError(str(error).replace(folder + os.sep, "")) from None

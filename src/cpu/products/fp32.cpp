@@ -79,6 +79,33 @@ void compute(const Tile& tile) {
   }
 }
 
+// A lone row has too few sums in one panel to keep the multipliers busy, so it takes several at
+// once. The sums are those of compute(), in its order. Returns how many columns it has done.
+template <int kLanes>
+int64_t multiply_row(const Tensor& out, const Tensor& left, const float* packed, bool accumulate) {
+  using Vector = typename Simd<kLanes>::Vector;
+  constexpr int kSums = 8, kVectors = tile_vectors(kLanes);
+  constexpr int64_t kCols = int64_t{kSums} * kLanes;
+  const int64_t depth = left.cols, cols = out.cols / kCols * kCols;
+  for (int64_t col = 0; col < cols; col += kCols) {
+    const Vector* right = reinterpret_cast<const Vector*>(packed + col * depth);
+    Vector* whole = reinterpret_cast<Vector*>(out.row() + col);
+    for (int64_t first = 0; first < depth; first += cached_terms(kLanes)) {
+      Vector sums[kSums] = {};
+      for (int64_t term = first; term < std::min(first + cached_terms(kLanes), depth); ++term) {
+#pragma GCC unroll 8
+        for (int i = 0; i < kSums; ++i)
+          sums[i] +=
+              left.row()[term] * right[(i / kVectors * depth + term) * kVectors + i % kVectors];
+      }
+#pragma GCC unroll 8
+      for (int i = 0; i < kSums; ++i)
+        whole[i] = accumulate || first > 0 ? whole[i] + sums[i] : sums[i];
+    }
+  }
+  return cols;
+}
+
 Tensor transposed(const Tensor& matrix, Scratch& scratch) {
   const Tensor copy = scratch.padded_matrix(matrix.cols, matrix.rows);
   for (int64_t row = 0; row < matrix.rows; ++row) {
@@ -117,7 +144,8 @@ void pack_fp32(float* packed, const Tensor& right, bool transposed, Range grains
   const auto body = [&, depth = left.cols]<int kLanes>(Range all, Lanes<kLanes>) {
     constexpr int64_t kWidth = int64_t{tile_vectors(kLanes)} * kLanes;
     constexpr int64_t kBlock = cached_terms(kLanes) * kWidth;
-    for (int64_t col = 0; col < all.end; col += kWidth) {
+    const int64_t done = out.rows == 1 ? multiply_row<kLanes>(out, left, packed, accumulate) : 0;
+    for (int64_t col = done; col < all.end; col += kWidth) {
       for (int64_t term = 0; term < depth; term += cached_terms(kLanes)) {
         const float* terms = packed + col * depth + term * kWidth;
         for (int64_t row = 0; row < out.rows; row += kTileRows) {

@@ -99,6 +99,7 @@ class OpenAiTest(ServerTest):
         sample = self.command("chat", text="g\n", model=run, **sampling, **CPU).strip()
         for _ in range(2):
             self.assertEqual(self.ask("g", **sampling).choices[0].message.content, sample)
+        self.assertEqual(len(self.ask("g", temperature=2, seed=-(2**63)).choices), 1)
         replies = {self.ask("b", temperature=2).choices[0].message.content for _ in range(20)}
         self.assertGreater(len(replies), 1)
 

@@ -3,6 +3,7 @@
 import http.client
 import json
 import signal
+import socket
 from pathlib import Path
 
 from tests.nmt.python.serving import ServerTest
@@ -78,6 +79,28 @@ class LimitsTest(ServerTest):
         self.assertEqual(self.server.wait(), 0)
         self.log.seek(0)
         self.assertEqual(self.log.read(), "")
+
+    def test_headers_that_come_in_parts_are_limited_as_a_whole(self):
+        self.serve()
+        client = self.connect()
+        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        client.sendall(b"GET /health HTTP/1.1\r\nX")
+        for _ in range(20):
+            client.sendall(b": " + b"x" * 1000 + b"\r\nX")
+            self.request("/health")  # By its answer, the part has been read.
+        client.sendall(b": x\r\n\r\n")
+        self.assertEqual(status_of(client), 431)
+
+    def test_a_body_is_never_taken_for_the_next_request(self):
+        self.serve()
+        client, health = self.connect(), b"GET /health HTTP/1.1\r\n\r\n"
+        client.sendall(b"POST /translate HTTP/1.1\r\nContent-Length: 21\r\n\r\nq=a&source=a&target=b\r\n")
+        self.assertEqual(status_of(client), 200)
+        client.sendall(health)
+        self.assertEqual(status_of(client), 200)
+        client.sendall(b"GET /health HTTP/1.1\r\nTransfer-Encoding: gzip\r\n\r\n" + health)
+        self.assertEqual(status_of(client), 400)
+        self.assertEqual(client.recv(1), b"")
 
     def test_slow_clients_and_too_many_are_refused_and_hold_up_nobody(self):
         self.serve()

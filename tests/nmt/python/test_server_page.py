@@ -69,8 +69,11 @@ class PageTest(ServerTest):
         self.drive("/url", url=self.url)
         self.type("#input", "a b c" + ENTER)
         self.find("#error:not(:empty)")
+        self.assertEqual(self.texts("#error"), ["This server needs an API key."])
+        self.type("#key", "sec" + ENTER)
+        self.find("#error:not(:empty)")
         self.assertEqual(self.texts("#error"), ["Invalid API key"])
-        self.type("#key", "secret" + ENTER)
+        self.type("#key", "ret" + ENTER)
         self.find(".token")
         expected = nmt_train.Translator(MODEL, **CPU).search(["a b c"])[0][0]
         self.assertEqual(self.texts(".text"), [expected.text])

@@ -57,6 +57,12 @@ class TerminalTest(PackageTest):
             [*line, "--devices", "cpu:0", "--threads", "1"], r"translating .*\d+% +\w+ left"
         )
 
+    def test_translations_that_a_pipe_brings_to_the_terminal_meet_no_progress(self):
+        Path("input").write_text("a b c d e f\n" * 1_000_000)
+        line = f"{PROGRAM} translate --model {MODEL} --devices cpu:0 --threads 1 < input"
+        screen = self.on_terminal(["sh", "-c", f"timeout 2 {line} | cat; echo done"], "done")
+        self.assertNotIn("translating", screen)
+
     def test_a_pipe_gets_plain_lines_and_the_run_keeps_its_curves(self):
         options = "--time-limit 1.5s --train-steps 100000000 --save-every 0 --valid-every 50"
         line = [PROGRAM, *TRAIN.split(), *options.split(), "--output-dir", "run"]
@@ -77,6 +83,7 @@ class TerminalTest(PackageTest):
             ("transl", "translate"),
             ("serve --api", "serve --api-key-file"),
             ("plan --offload op", "plan --offload optimizer"),
+            ("plan --hardware 4xa100-8", "plan --hardware 4xa100-80gb"),
             ("--cell g", "--cell gru"),
             ("bench --dec --round", "bench --dec --rounds"),
             ("train --train-tsv pai", "train --train-tsv pairs.tsv"),

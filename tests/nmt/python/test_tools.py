@@ -27,6 +27,10 @@ class EvaluateTest(PackageTest):
         )
         self.assertEqual(found, expected)
 
+    def test_a_file_is_read_in_the_given_encoding(self):
+        Path("ref").write_text("die Tür\n", encoding="latin1")
+        self.assertEqual(nmt_train.evaluate(["die Tür"], "ref", encoding="latin1")["accuracy"], 100)
+
     def test_several_references_are_several_lists(self):
         self.assertEqual(nmt_train.evaluate(HYPOTHESES, [REFERENCES, HYPOTHESES])["accuracy"], 100)
         with self.assertRaisesRegex(ValueError, r"2 lines, but references\[0\] has 1"):
@@ -112,6 +116,9 @@ class PairsTest(PackageTest):
             ([("a", "b"), ("a", None)], r"train_pairs\[1\] is neither"),
         ]:
             with self.assertRaisesRegex(TypeError, cause):
+                nmt_train.train(train_pairs=pairs, **OPTIONS)
+        for pairs, cause in ([], "^train_pairs is empty"), ([{"en": "a"}], "^train_pairs:1: "):
+            with self.assertRaisesRegex(ValueError, cause):
                 nmt_train.train(train_pairs=pairs, **OPTIONS)
         with self.assertRaisesRegex(ValueError, "not both"):
             nmt_train.train(train_pairs=[("a", "b")], **TINY)
