@@ -46,7 +46,7 @@ def onnx_translator(graph: Path, threads: int) -> Translate:
             for i, row in zip(
                 chosen, session.run(None, {"source": batch})[0].tolist(), strict=True
             ):
-                texts[i] = pieces.decode(row)
+                texts[i] = " ".join(pieces.decode(row).split())
         return texts
 
     return translate

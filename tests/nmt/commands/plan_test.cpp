@@ -88,11 +88,11 @@ TEST_F(Planning, AHardwareFileDescribesAnyGpusAndItsFaultsHaveLines) {
 
 TEST_F(Planning, WhatDoesNotFitGetsRemediesThatDo) {
   const std::string job =
-      "plan --hardware t4 --hidden-size 1024 --vocab-size 30000 --memory-limit 1GiB";
+      "plan --hardware t4 --hidden-size 1024 --vocab-size 30000 --memory-limit 400MiB";
   const Outcome refusal = run(job);
   ASSERT_THAT(refusal, ExitsWith(3, "does not fit"));
   folder.write("job.yaml",
-               "{hardware: t4, hidden-size: 1024, vocab-size: 30000, memory-limit: 1GiB}");
+               "{hardware: t4, hidden-size: 1024, vocab-size: 30000, memory-limit: 400MiB}");
   int remedies = 0;
   for (const std::string_view line : split_words(refusal.log, "\n")) {
     if (!line.starts_with("  --")) continue;
