@@ -1,6 +1,7 @@
 #include "placement/planner.h"
 
 #include <algorithm>
+#include <climits>
 #include <cmath>
 #include <map>
 #include <span>
@@ -109,6 +110,7 @@ class Search {
 
   // A first look at every shape, and a second at the promising ones.
   void start_from_fast_layouts(Layout fitting) {
+    needed_shards_ = fitting.shape.layer_shards;
     for (const Shape shape : promising_shapes(problem_, fixed_, fitting.shape)) {
       if (done(0.4)) break;
       for (const Layout& layout : starting_layouts(problem_, shape, fixed_)) {
@@ -173,8 +175,17 @@ class Search {
     return all;
   }
 
+  // Shards exchange in every time step of every micro-batch, which one dry run must all record.
+  bool is_too_long_to_try(const Layout& layout) const {
+    constexpr int64_t kMostExchanges = 4096;  // of a layer; they make some 100,000 tasks
+    const int64_t shards = layout.shape.layer_shards;
+    return shards > needed_shards_ &&
+           shards * shards * problem_.steps * layout.micro_batches > kMostExchanges;
+  }
+
   // Null if the layout is invalid, has been judged, or plainly loses to its rival.
   const PlanEstimate* judge(const Layout& layout, const PlanEstimate* rival) {
+    if (is_too_long_to_try(layout)) return nullptr;
     std::optional<Plan> plan = to_plan(problem_, layout);
     if (!plan ||
         (rival && state_fullness(problem_, layout, *plan) > std::max(1.0, rival->fullness.front())))
@@ -295,6 +306,7 @@ class Search {
   const LayoutOptions& fixed_;
   Goal goal_;
   int64_t effort_;
+  int needed_shards_ = INT_MAX;  // of each layer, for memory's sake
   int64_t began_ = problem_.effort_spent();
   std::map<Layout, PlanEstimate> seen_;
   std::vector<PlanEstimate> starts_;

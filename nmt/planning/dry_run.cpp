@@ -378,17 +378,21 @@ Problem make_problem(const Workload& workload, const std::vector<DeviceSpec>& de
     problem.sentences = std::max(problem.sentences, shape.sentences);
   profile(workload, problem);
 
-  // The planner asks for the memory of a plan straight after its time.
+  // The planner asks for the memory of a plan straight after its time, and then no more of it.
   struct Latest {
     std::optional<DryRun> run;
     int64_t earlier_tasks = 0;
 
     int64_t tasks() const { return earlier_tasks + (run ? run->tasks_scheduled() : 0); }
+    void forget() {
+      earlier_tasks = tasks();
+      run.reset();
+    }
   };
   const auto latest = std::make_shared<Latest>();
   const auto run_of = [latest, &workload, devices](const Plan& plan) -> DryRun& {
     if (!latest->run || latest->run->models().front().plan() != plan) {
-      latest->earlier_tasks = latest->tasks();
+      latest->forget();
       latest->run.emplace(workload, devices, plan, DryRun::Scope::kQuick);
     }
     return *latest->run;
@@ -400,9 +404,11 @@ Problem make_problem(const Workload& workload, const std::vector<DeviceSpec>& de
       return INFINITY;
     }
   };
-  problem.peak_bytes = [run_of](const Plan& plan) {
+  problem.peak_bytes = [run_of, latest](const Plan& plan) {
     try {
-      return run_of(plan).peak_bytes();
+      std::vector<int64_t> peaks = run_of(plan).peak_bytes();
+      latest->forget();
+      return peaks;
     } catch (const OutOfMemory&) {
       return std::vector(plan.devices_used(), kTooLargeBytes);
     }
