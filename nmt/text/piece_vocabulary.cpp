@@ -280,7 +280,7 @@ SharedVocabulary learn_pieces(const SideText& text, int max_size, std::vector<st
   }
   inform("Learning up to {} subwords from {} sentences", max_size, sample.size());
   // The trainer reports nothing, so the time goes by the sample's size.
-  constexpr double kSecondsPerByte = 2e-6;
+  constexpr double kSecondsPerByte = 1e-6;  // on two Zen 3 cores
   double bytes = 0;
   for (const std::string& sentence : sample) bytes += static_cast<double>(sentence.size());
   const ProgressBar progress("learning subwords", Duration(kSecondsPerByte * bytes));
