@@ -11,13 +11,12 @@
 #include "nmt/data/set_names.h"
 #include "nmt/text/input_check.h"
 #include "src/base/checksum.h"
+#include "src/base/durations.h"
 #include "src/base/errors.h"
 #include "src/base/log.h"
 
 namespace nmt {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 constexpr size_t kEncodedAtOnce = size_t{1} << 17;
 constexpr auto kProgressInterval = std::chrono::seconds(10);

@@ -4,6 +4,7 @@
 
 #include "nmt/engine/engine.h"
 #include "nmt/planning/dry_run.h"
+#include "src/base/durations.h"
 #include "src/base/errors.h"
 #include "src/base/random.h"
 #include "src/cuda/cuda.h"
@@ -63,7 +64,6 @@ std::map<std::string, std::vector<float>> sample_gradients(Engine& engine, float
 }
 
 TrialResult take_steps(const Placement& placement) {
-  using Clock = std::chrono::steady_clock;
   // This process's share of the batch.
   Batch batch = ragged_batch(placement.workload);
   batch.resize(divide_up(std::ssize(batch), placement.plan.processes));

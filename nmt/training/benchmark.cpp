@@ -8,13 +8,13 @@
 #include "nmt/planning/dry_run.h"
 #include "nmt/planning/report.h"
 #include "placement/trace.h"
+#include "src/base/durations.h"
 #include "src/base/errors.h"
 #include "src/program/cost.h"
 
 namespace nmt {
 
 Benchmark run_benchmark(const Placement& placement, const JobConfig& config, int steps) {
-  using Clock = std::chrono::steady_clock;
   // The last of them is the one that is looked into. Graphs are captured in the second.
   const int warm_up = placement.plan.kernels.graphs ? 3 : 2;
   const Batch batch = random_batch(placement.workload.model, placement.workload.typical_batch);
@@ -36,7 +36,7 @@ Benchmark run_benchmark(const Placement& placement, const JobConfig& config, int
     next = engine.prepare(batch, settings);
     const StepResult outcome = engine.finish(running);
     if (step > warm_up) {
-      seconds.push_back(std::chrono::duration<double>(Clock::now() - start).count());
+      seconds.push_back(seconds_since(start));
       times.add(*running.schedule, seconds.back());
     }
     if (!std::isfinite(outcome.gradient_norm)) {

@@ -9,12 +9,11 @@
 #include <numeric>
 #include <thread>
 
+#include "src/base/durations.h"
 #include "src/base/errors.h"
 
 namespace nmt::mpi {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 constexpr size_t kLongestMessage = size_t{1} << 30;  // Counts are ints.
 

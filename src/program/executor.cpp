@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "src/base/context.h"
+#include "src/base/durations.h"
 #include "src/program/stream_thread.h"
 
 namespace nmt {
@@ -118,8 +119,6 @@ class Executor::Launch {
   }
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   struct Queue {
     StreamThread* thread = nullptr;
     std::vector<int> items;
@@ -147,7 +146,7 @@ class Executor::Launch {
 
   void issue(Queue& queue, Stream& stream) {
     if (timed_) {
-      queue.delay = std::chrono::duration<double>(Clock::now() - launched_).count();
+      queue.delay = seconds_since(launched_);
       stream.record(*queue.origin);
     }
     for (const int index : queue.items) {

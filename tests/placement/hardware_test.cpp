@@ -55,7 +55,8 @@ TEST(HardwarePresets, SayWhatTheirSpeedsRestOn) {
 }
 
 TEST(HardwarePresets, MemoryOptionsApply) {
-  EXPECT_EQ(first("l4").memory_limit, 22 * kGiB - kGpuContextBytes - kGpuLibraryBytes);
+  EXPECT_EQ(first("l4").memory_limit,
+            22 * kGiB - kGpuContextBytes - kGpuLibraryBytes - kDescribedMarginBytes);
   EXPECT_EQ(first("l4", {.memory_fraction = 0.5}).memory_limit, 11 * kGiB);
   EXPECT_EQ(described_devices("2xl4", {.memory_limits = {kGiB, kMiB}}).at(1).memory_limit, kMiB);
 }
@@ -76,7 +77,8 @@ TEST(HardwareFiles, DescribeNewGpusAndOverridePresets) {
   ASSERT_EQ(devices.size(), 3);
   EXPECT_EQ(devices[1].model, "Größer");
   EXPECT_EQ(devices[1].precision, Precision::kFp16);
-  EXPECT_EQ(devices[1].memory_limit, 8 * kGiB - kGpuContextBytes - kGpuLibraryBytes);
+  EXPECT_EQ(devices[1].memory_limit,
+            8 * kGiB - kGpuContextBytes - kGpuLibraryBytes - kDescribedMarginBytes);
   EXPECT_DOUBLE_EQ(devices[1].speeds.flops, 0.75 * 40e12);
   EXPECT_DOUBLE_EQ(devices[2].speeds.flops, 0.717 * 200e12);
   EXPECT_DOUBLE_EQ(devices[2].speeds.memory_bandwidth, 0.9 * 1555e9);

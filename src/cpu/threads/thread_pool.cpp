@@ -11,13 +11,13 @@
 #include <pmmintrin.h>
 #endif
 
+#include "src/base/durations.h"
 #include "src/base/resources.h"
 
 namespace nmt::cpu {
 namespace {
 
 using namespace std::chrono_literals;
-using Clock = std::chrono::steady_clock;
 
 // Waking a thread takes as long as many of the loops that decode one sentence, so a helper spins
 // through the gaps between them. Thread 0 soon sleeps, which frees a core for a helper that lost

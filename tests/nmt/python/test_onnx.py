@@ -126,7 +126,9 @@ class OnnxTest(PackageTest):
         command = [sys.executable, "-m", "nmt_train.onnx", run, "graphs"]
         subprocess.run(command, check=True, capture_output=True)
         text = "\n".join(lines) + "\n"
-        found = subprocess.check_output([sys.executable, EXAMPLE, "graphs"], input="\ufeff" + text, text=True)
+        found = subprocess.check_output(
+            [sys.executable, EXAMPLE, "graphs"], input="\ufeff" + text, text=True
+        )
         options = {"model": run, "beam_size": 1, **CPU}
         self.assertEqual(found, self.command("translate", text=text, **options))
 

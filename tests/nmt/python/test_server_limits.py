@@ -94,7 +94,9 @@ class LimitsTest(ServerTest):
     def test_a_body_is_never_taken_for_the_next_request(self):
         self.serve()
         client, health = self.connect(), b"GET /health HTTP/1.1\r\n\r\n"
-        client.sendall(b"POST /translate HTTP/1.1\r\nContent-Length: 21\r\n\r\nq=a&source=a&target=b\r\n")
+        client.sendall(
+            b"POST /translate HTTP/1.1\r\nContent-Length: 21\r\n\r\nq=a&source=a&target=b\r\n"
+        )
         self.assertEqual(status_of(client), 200)
         client.sendall(health)
         self.assertEqual(status_of(client), 200)

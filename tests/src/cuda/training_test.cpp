@@ -247,8 +247,8 @@ TEST_P(GpuTraining, OffloadedMatchesTheCpuAndReplaysAsGraphs) {
   plan = with_offload(model, plan);
   for (const Optimizer optimizer : {Optimizer::kSgd, Optimizer::kAdam}) {
     const auto engine = on_gpus(optimizer);
-    EXPECT_EQ(engine->devices().back()->pool().peak(), engine->placement().host_bytes);
     expect_same_run(train(*engine, 6), train(*on_cpu(optimizer), 6), optimizer);
+    EXPECT_EQ(engine->devices().back()->pool().peak(), engine->placement().host_bytes);
   }
   expect_replays_to_match(Precision::kFp16, false);
 }
