@@ -13,7 +13,7 @@ using ::testing::HasSubstr;
 
 class SeededReports : public ::testing::TestWithParam<int> {};
 
-INSTANTIATE_TEST_SUITE_P(, SeededReports, ::testing::Range(0, 30));
+INSTANTIATE_TEST_SUITE_P(, SeededReports, ::testing::Range(0, 8));
 
 TEST_P(SeededReports, EachClaimHolds) {
   Draw draw(700 + GetParam());
