@@ -138,7 +138,7 @@ std::string find_bottleneck(const Program& program, const Timeline& timeline,
   const auto [busiest, busy] = largest(device_seconds);
   const auto [layer, seconds] = largest(layer_seconds[busiest]);
   const double tail = duration(timeline) - passes_end;
-  const std::string by_host =
+  std::string by_host =
       fmt::format("the update on the host, which takes {:.0f}% of the step", 100 * on_host / step);
   if (on_host > step / 2) return by_host;
   std::string cause;
