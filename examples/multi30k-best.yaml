@@ -28,7 +28,7 @@ adam-betas: [0.9, 0.98]
 batch-size: 128
 learning-rate: 0.004
 warmup-steps: 200
-epochs: 30
-valid-every: 1135
+epochs: 48
+valid-every: 2724
 
 beam-size: 10
