@@ -103,10 +103,10 @@ int64_t Conversion::count(std::string_view key) {
   return static_cast<int64_t>(value);
 }
 
-std::string_view Conversion::choose(std::string_view key, std::span<const Choice> choices) {
+std::string_view Conversion::choose(std::string_view key, std::span<const ForeignChoice> choices) {
   const std::string value = text(key);
   Words names;
-  for (const Choice& choice : choices) {
+  for (const ForeignChoice& choice : choices) {
     if (choice.theirs == value.substr(value.rfind('.') + 1)) {
       if (!choice.difference.empty()) note(key, choice.difference);
       return choice.ours;

@@ -23,7 +23,7 @@ struct LeftOut {
   std::string_view reason;
 };
 
-struct Choice {
+struct ForeignChoice {
   std::string_view theirs;
   std::string_view ours = {};
   std::string_view difference = {};  // none if it is exact
@@ -55,7 +55,7 @@ class Conversion {
   int64_t count(std::string_view key);
   bool flag(std::string_view key);
   // Notes the choice's difference, and refuses any other value. A class may have its module's name.
-  std::string_view choose(std::string_view key, std::span<const Choice> choices);
+  std::string_view choose(std::string_view key, std::span<const ForeignChoice> choices);
 
   // A value that the option does not take is blamed on `key`.
   void set(std::string_view option, const auto& value, std::string_view key = {}) {

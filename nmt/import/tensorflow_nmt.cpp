@@ -87,28 +87,28 @@ constexpr LeftOut kLeftOut[] = {
     {"epoch_step best_* avg_best_* override_loaded_hparams", "the state of its run"},
 };
 
-constexpr Choice kCells[] = {{"lstm", "lstm"}, {"gru", "gru", kGruDifference}};
-constexpr Choice kEncoders[] = {
+constexpr ForeignChoice kCells[] = {{"lstm", "lstm"}, {"gru", "gru", kGruDifference}};
+constexpr ForeignChoice kEncoders[] = {
     {"uni", "unidirectional"}, {"bi", "bidirectional"}, {"gnmt", "gnmt"}};
-constexpr Choice kAttentions[] = {
+constexpr ForeignChoice kAttentions[] = {
     {"luong", "general"},
     {"scaled_luong", "general", "scores have no learnt scale here"},
     {"bahdanau", "additive"},
     {"normed_bahdanau", "additive", "the score's weight is not normalised here"},
 };
-constexpr Choice kDecoders[] = {
+constexpr ForeignChoice kDecoders[] = {
     {"standard", "input-feeding",
      "the context itself is fed here, not the attention layer's output"},
     {"gnmt", "gnmt", "the upper layers get this step's context here, and the first layer none"},
     {"gnmt_v2", "gnmt", "the first layer gets no context here"},
 };
-constexpr Choice kOptimizers[] = {{"sgd", "sgd"}, {"adam", "adam"}};
-constexpr Choice kSubwords[] = {
+constexpr ForeignChoice kOptimizers[] = {{"sgd", "sgd"}, {"adam", "adam"}};
+constexpr ForeignChoice kSubwords[] = {
     {"bpe", "@@"},
     {"spm", "", "pieces are not joined again; give raw text and --sentencepiece-model instead"},
     {""},
 };
-constexpr Choice kInferModes[] = {
+constexpr ForeignChoice kInferModes[] = {
     {"greedy", "greedy"}, {"beam_search", "beam_search"}, {"sample", "sample"}};
 
 struct DecayScheme {

@@ -95,28 +95,28 @@ constexpr LeftOut kLeftOut[] = {
     {"inference.beam_search.choose_successors_fn", "the likeliest hypotheses are kept"},
 };
 
-constexpr Choice kPipelines[] = {{"ParallelTextInputPipeline"}};
-constexpr Choice kModels[] = {{"AttentionSeq2Seq"}};
-constexpr Choice kEncoders[] = {
+constexpr ForeignChoice kPipelines[] = {{"ParallelTextInputPipeline"}};
+constexpr ForeignChoice kModels[] = {{"AttentionSeq2Seq"}};
+constexpr ForeignChoice kEncoders[] = {
     {"BidirectionalRNNEncoder", "bidirectional"},
     {"UnidirectionalRNNEncoder", "unidirectional"},
     {"StackBidirectionalRNNEncoder", "bidirectional", "the directions meet only at the top here"},
 };
-constexpr Choice kDecoders[] = {{"AttentionDecoder", "input-feeding"}};
-constexpr Choice kAttentions[] = {{"AttentionLayerBahdanau", "additive"},
-                                  {"AttentionLayerDot", "dot"}};
-constexpr Choice kBridges[] = {
+constexpr ForeignChoice kDecoders[] = {{"AttentionDecoder", "input-feeding"}};
+constexpr ForeignChoice kAttentions[] = {{"AttentionLayerBahdanau", "additive"},
+                                         {"AttentionLayerDot", "dot"}};
+constexpr ForeignChoice kBridges[] = {
     {"ZeroBridge"},
     {"InitialStateBridge", "", "the decoder starts from a zero state here"},
     {"PassThroughBridge", "", "the decoder starts from a zero state here"},
 };
-constexpr Choice kCells[] = {
+constexpr ForeignChoice kCells[] = {
     {"LSTMCell", "lstm", kLstmDifference},      {"BasicLSTMCell", "lstm", kLstmDifference},
     {"LSTMBlockCell", "lstm", kLstmDifference}, {"GRUCell", "gru", kGruDifference},
     {"GRUBlockCell", "gru", kGruDifference},
 };
-constexpr Choice kOptimizers[] = {{"Adam", "adam"}, {"SGD", "sgd"}};
-constexpr Choice kDecays[] = {{"exponential_decay", "halving"}, {"", "constant"}};
+constexpr ForeignChoice kOptimizers[] = {{"Adam", "adam"}, {"SGD", "sgd"}};
+constexpr ForeignChoice kDecays[] = {{"exponential_decay", "halving"}, {"", "constant"}};
 
 constexpr std::string_view kEncoder = "encoder", kDecoder = "decoder";
 

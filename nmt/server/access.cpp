@@ -25,7 +25,7 @@ std::string host_name(const std::string& header) {
 
 }  // namespace
 
-Access::Access(const std::string& host, const std::optional<Path>& key_file) {
+AccessPolicy::AccessPolicy(const std::string& host, const std::optional<Path>& key_file) {
   if (!key_file) {
     if (is_loopback(checked_address(host))) return;
     throw InputError(
@@ -45,7 +45,7 @@ Access::Access(const std::string& host, const std::optional<Path>& key_file) {
   if (keys_.empty()) throw InputError("{} is empty; put an API key on each line", reader.name());
 }
 
-void Access::check_site(const HttpRequest& request) const {
+void AccessPolicy::check_site(const HttpRequest& request) const {
   // Another site can have its own name point here, and would then be the request's own origin.
   if (!needs_key() && !request.host.empty() && !is_loopback(host_name(request.host))) {
     throw Refusal(403,
@@ -58,7 +58,7 @@ void Access::check_site(const HttpRequest& request) const {
   }
 }
 
-bool Access::admits(const HttpRequest& request, std::string_view parameter) const {
+bool AccessPolicy::admits(const HttpRequest& request, std::string_view parameter) const {
   const std::vector<std::string_view> words = split_words(request.authorization);
   const std::string_view token =
       words.size() == 2 && lower_case(words[0]) == "bearer" ? words[1] : "";

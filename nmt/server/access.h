@@ -9,11 +9,11 @@
 
 namespace nmt {
 
-class Access {
+class AccessPolicy {
  public:
   // The file has a key on each line. Throws InputError if there is none, and `host` is not
   // loopback.
-  Access(const std::string& host, const std::optional<Path>& key_file);
+  AccessPolicy(const std::string& host, const std::optional<Path>& key_file);
 
   // Throws Refusal if a page of another site may have sent it.
   void check_site(const HttpRequest& request) const;

@@ -26,7 +26,7 @@ constexpr const char* kWrongKey = "Invalid API key";
 
 class Routes final : public HttpHandler {
  public:
-  Routes(const Access& access, ServedModel model, JobQueue::Decode decode, size_t batch_size)
+  Routes(const AccessPolicy& access, ServedModel model, JobQueue::Decode decode, size_t batch_size)
       : access_(access), model_(std::move(model)), queue_(std::move(decode), batch_size) {}
 
   void handle(const HttpRequest& request, const Reply& reply) override {
@@ -111,7 +111,7 @@ class Routes final : public HttpHandler {
     return refusal(path, 500, error.what());
   }
 
-  const Access& access_;
+  const AccessPolicy& access_;
   const ServedModel model_;
   JobQueue queue_;  // Last, since its jobs refer to the rest.
 };
@@ -127,7 +127,7 @@ std::string name_of_model(const DecodeConfig& config) {
 }  // namespace
 
 void serve(const ServerConfig& config, const std::function<void(const std::string&)>& on_ready) {
-  const Access access(*config.host, config.api_key_file);
+  const AccessPolicy access(*config.host, config.api_key_file);
   HttpServer server(*config.host, *config.port);
 
   // The decoder's warnings may quote its input, so only those of the start are logged.
