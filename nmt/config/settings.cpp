@@ -103,8 +103,8 @@ PlanRequest plan_request(const JobConfig& config) {
           .file = config.plan,
           .advice = {.batch_size = batch_size(config).size,
                      .model_is_fixed = false,
-                     .has_memory_fraction =
-                         *config.gpu_memory_fraction<1, .has_hosts = *config.hosts> 1},
+                     .has_memory_fraction = (*config.gpu_memory_fraction < 1),
+                     .has_hosts = (*config.hosts > 1)},
           .kernels = kernels};
 }
 

@@ -122,9 +122,7 @@ class Changes {
   // The fewest with which the search saw most of the speed, or else half of them.
   void fewer_devices() {
     const std::vector<DeviceSpec>& devices = placement_.devices;
-    const BatchShape& batch = placement_.workload.typical_batch;
-    const double seconds =
-        1.0 * batch.sentences * (batch.source_length + batch.target_length) / speed_;
+    const double seconds = tokens_in(placement_.workload.typical_batch) / speed_;
     size_t count = placement_.plan.devices_used();
     for (const PlanEstimate& other : placement_.runners_up) {
       if (other.fits() && kMostOfTheSpeed * other.seconds < 0.95 * seconds)
@@ -183,8 +181,7 @@ std::optional<Tying> further_tying(const ModelConfig& model, const AdviceContext
 }
 
 double predicted_speed(const Placement& placement) {
-  const BatchShape& batch = placement.workload.typical_batch;
-  return 1.0 * batch.sentences * (batch.source_length + batch.target_length) /
+  return tokens_in(placement.workload.typical_batch) /
          DryRun(placement.workload, placement.devices, placement.plan, DryRun::Scope::kQuick)
              .step_seconds();
 }

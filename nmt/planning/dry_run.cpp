@@ -89,10 +89,6 @@ ParameterBytes parameter_bytes(const Workload& workload, const std::vector<Devic
           master + kFloat * static_cast<int>(spec_of(*workload.optimizer).slots.size())};
 }
 
-double tokens_in(const BatchShape& shape) {
-  return 1.0 * shape.sentences * (shape.source_length + shape.target_length);
-}
-
 // Fills in each layer's parameters, activations, and time when a process's whole step runs on one
 // device.
 void profile(Workload workload, Problem& problem) {
@@ -170,6 +166,10 @@ Batch random_batch(const ModelConfig& model, BatchShape shape) {
                 sentence(derive_key(1, i), shape.target_length, model.target_vocab_size)};
   }
   return batch;
+}
+
+double tokens_in(const BatchShape& shape) {
+  return 1.0 * shape.sentences * (shape.source_length + shape.target_length);
 }
 
 std::vector<DeviceSpec> planned_devices(std::vector<DeviceSpec> specs, const Plan& plan) {

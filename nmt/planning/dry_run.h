@@ -15,6 +15,8 @@ namespace nmt {
 // The same ids for the same shape: `bench` runs the very batch that was planned for.
 Batch random_batch(const ModelConfig& model, BatchShape shape);
 
+double tokens_in(const BatchShape& shape);  // of both sides
+
 // Those that the plan uses, and then the host if it offloads.
 std::vector<DeviceSpec> planned_devices(std::vector<DeviceSpec> specs, const Plan& plan);
 

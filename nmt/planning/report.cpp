@@ -93,15 +93,12 @@ std::string describe_choices(const ModelConfig& model) {
 // Speed is predicted for the typical batch, but memory is taken for this one.
 std::string describe_largest_batch(const Workload& workload) {
   if (workload.worst_batches.empty()) return "";
-  const BatchShape largest =
-      std::ranges::max(workload.worst_batches, {}, [](const BatchShape& shape) {
-        return int64_t{shape.sentences} * (shape.source_length + shape.target_length);
-      });
+  const BatchShape largest = std::ranges::max(workload.worst_batches, {}, tokens_in);
   return fmt::format("at most: {} sentences of {} + {} tokens\n", largest.sentences,
                      largest.source_length, largest.target_length);
 }
 
-// All but its recorded steps.
+// All that one process takes of its host's memory.
 int64_t process_bytes(const Placement& placement, const std::optional<Course>& course,
                       int64_t recorded_bytes) {
   constexpr int64_t kBytesPerPair = 8;
@@ -212,8 +209,8 @@ StepReport step_report(const Placement& placement, const Model& model, const Pro
       owner.optimizer_bytes += bucket.master.tensor().bytes();
       for (const Allocation& slot : bucket.slots) owner.optimizer_bytes += slot.tensor().bytes();
     }
+    if (!step.host) continue;
     for (const HostBuffers& buffers : replica.host_buffers) {
-      if (!step.host) break;
       step.host->weight_bytes += buffers.weights.tensor().bytes();
       step.host->gradient_bytes += buffers.gradients.tensor().bytes();
     }

@@ -52,6 +52,10 @@ Translator::Lines lines_for(Turns turns, const ServedModel& model) {
   return lines;
 }
 
+int64_t choices_in(const Json& parameters) {
+  return integer_in(parameters, "n", 1, kMostAlternatives + 1).value_or(1);
+}
+
 OptionValues options_of(const Json& parameters) {
   for (const char* name : {"stop", "tools", "functions", "logit_bias", "top_logprobs",
                            "frequency_penalty", "presence_penalty"}) {
@@ -69,8 +73,8 @@ OptionValues options_of(const Json& parameters) {
     if (!seed.is_number_integer()) throw InputError(R"("seed" must be a whole number)");
     options["seed"] = words_of(seed.get<int64_t>() & ((int64_t{1} << 53) - 1));
   }
-  if (const auto value = integer_in(parameters, "n", 1, kMostAlternatives + 1); value && *value > 1)
-    options["n-best"] = words_of(*value);
+  if (const int64_t choices = choices_in(parameters); choices > 1)
+    options["n-best"] = words_of(choices);
   for (const char* name : {"max_tokens", "max_completion_tokens"}) {
     const auto value = integer_in(parameters, name, 1, 1e9);
     if (value && *value <= kMostTokensHeeded) options["max-output-length"] = words_of(*value);
@@ -149,7 +153,7 @@ Question chat_question(const Json& parameters, const ServedModel& model) {
   const Completion completion{.id = fmt::format("chatcmpl-{}-{}", model.started, ++count),
                               .model = model.name,
                               .created = std::time(nullptr),
-                              .choices = integer_in(parameters, "n", 1, 1e9).value_or(1),
+                              .choices = choices_in(parameters),
                               .with_logprobs = is_set(parameters, "logprobs")};
   question.answer = std::bind_front(
       is_set(parameters, "stream") ? &Completion::streamed : &Completion::whole, completion);

@@ -30,7 +30,7 @@ def encoder_graph(network: Network) -> Graph:
 
 def decoder_graph(network: Network) -> Graph:
     g = Graph()
-    state_shape: list[int | str] = ["batch", sum(network.state_widths)]
+    state_shape: Shape = ["batch", sum(network.state_widths)]
     token, state = g.input("token", INT64, ["batch"]), g.input("state", FLOAT, state_shape)
     encoded = Encoded(*(g.input(*port) for port in _encoded_ports(network)))
     logits, next_state, weights = network.step(g, token, state, encoded)
