@@ -5,10 +5,7 @@ namespace nmt::cpu {
 namespace {
 
 float dot(const auto* a, const auto* b, int64_t count) {
-  float sum = 0;
-#pragma omp simd reduction(+ : sum)
-  for (int64_t i = 0; i < count; ++i) sum += a[i] * b[i];
-  return sum;
+  return sum_of(count, [&](int i) { return a[i] * b[i]; });
 }
 
 void add_scaled(float* out, float scale, const auto* in, int64_t count) {
@@ -58,10 +55,7 @@ float score(const AttentionInputs& in, const T* query, const T* key) {
   if (!in.score_weight) return dot(query, key, units);
   const T* weight = in.score_weight.row<T>();
   const T* bias = in.query_bias.row<T>();
-  float sum = 0;
-#pragma omp simd reduction(+ : sum)
-  for (int64_t i = 0; i < units; ++i) sum += weight[i] * math::tanh(query[i] + bias[i] + key[i]);
-  return sum;
+  return sum_of(units, [&](int i) { return weight[i] * math::tanh(query[i] + bias[i] + key[i]); });
 }
 
 template <class T>

@@ -1,6 +1,7 @@
 // The CPU's loop for element-wise and row-wise operations; see src/ops/operand.h.
 #pragma once
 
+#include "src/cpu/kernels/reduce.h"
 #include "src/cpu/threads/loops.h"
 #include "src/ops/operand.h"
 
@@ -67,10 +68,7 @@ class ColumnLoop {
   }
 
   static float sum_loop(const auto& function, int first, int count, auto... operands) {
-    float total = 0;
-#pragma omp simd reduction(+ : total)
-    for (int i = 0; i < count; ++i) total += function(first + i, load(operands, i)...);
-    return total;
+    return sum_of(count, [&](int i) { return function(first + i, load(operands, i)...); });
   }
 
   Range columns_;

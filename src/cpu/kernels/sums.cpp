@@ -35,13 +35,11 @@ void run(const SumRowGroups& op, ThreadPool& pool) {
 
 void run(const SumSquares& op, ThreadPool& pool) {
   parallel_for(pool, op.out.rows, SumSquares::kStretch, [&](Range stretches) {
-    const float* values = op.in.row();
     for (int64_t stretch = stretches.begin; stretch < stretches.end; ++stretch) {
-      const int64_t end = std::min(op.in.cols, (stretch + 1) * SumSquares::kStretch);
-      float sum = 0;
-#pragma omp simd reduction(+ : sum)
-      for (int64_t i = stretch * SumSquares::kStretch; i < end; ++i) sum += values[i] * values[i];
-      *op.out.row(stretch) = sum;
+      const int64_t first = stretch * SumSquares::kStretch;
+      const float* values = op.in.row() + first;
+      *op.out.row(stretch) = sum_of(std::min(op.in.cols - first, SumSquares::kStretch),
+                                    [&](int i) { return values[i] * values[i]; });
     }
   });
 }
