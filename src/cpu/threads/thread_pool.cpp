@@ -101,13 +101,14 @@ void ThreadPool::claim_tasks(int thread) try {
 //
 // One that shared a core with a busy program would hold up every loop. At the lowest priority it
 // leaves that core alone. But if every core is busy it starves with a task in hand, so then the
-// pool does without helpers for twenty times the time lost.
+// pool does without helpers for twenty times the time lost. An idle virtual machine also loses a
+// core now and then, so a loss counts only if the helper has run for less than that since its last.
 void ThreadPool::serve(int thread, bool yields) {
   constexpr int kLowestPriority = 19;
   if (yields) setpriority(PRIO_PROCESS, 0, kLowestPriority);  // On Linux, of this thread.
   const KernelMode mode;
   Clock::time_point sampled;  // Reading the time on the core is slow, so it is done seldom.
-  Clock::duration on_core{};
+  Clock::duration on_core{}, on_core_at_loss{};
   for (uint32_t latest = 0;;) {
     await(epoch_, kHelperSpin, [&](uint32_t epoch) { return epoch % 2 == 1 && epoch != latest; });
     const Clock::time_point start = Clock::now();
@@ -118,8 +119,10 @@ void ThreadPool::serve(int thread, bool yields) {
     if (stopping_) return;
     if (latest % 2 == 1) claim_tasks(thread);
     if (const Clock::time_point end = Clock::now(); yields && end - start > kStarved) {
-      const auto lost = std::min<Clock::duration>(end - start - (time_on_core() - on_core), 500ms);
-      if (lost > kStarved) alone_until_ = end + 20 * lost;
+      const Clock::duration ran = time_on_core();
+      const auto lost = std::min<Clock::duration>(end - start - (ran - on_core), 500ms);
+      if (lost > kStarved && lost > ran - std::exchange(on_core_at_loss, ran))
+        alone_until_ = end + 20 * lost;
     }
     if (--helping_ == 0) helping_.notify_one();
   }
