@@ -3,6 +3,7 @@
 #include <dnnl.h>
 
 #include "src/cpu/products/bf16.h"
+#include "src/cpu/products/bf16_pairs.h"
 #include "src/cpu/products/fp32.h"
 #include "src/cpu/threads/loops.h"
 
@@ -87,7 +88,10 @@ void emulate_bf16(const Matmul& op, Arena& arena) {
 
 void multiply_plain(const Matmul& op, Arena& arena) {
   if (op.left.type == DataType::kFloat32) return multiply_into_fp32(op, arena);
-  if (instructions().bf16) return multiply_bf16(op, arena);
+#ifdef __x86_64__
+  if (instructions().amx) return multiply_bf16(op, arena);
+  if (instructions().bf16) return multiply_pairs(op, arena);
+#endif
   emulate_bf16(op, arena);
 }
 

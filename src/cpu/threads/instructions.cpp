@@ -11,7 +11,8 @@ Instructions find_instructions() {
   const bool avx2 = has(dnnl_cpu_isa_avx2) && __builtin_cpu_supports("fma");
   return {.lanes = has(dnnl_cpu_isa_avx512_core) ? 16 : (avx2 ? 8 : 4),
           .onednn = has(dnnl_cpu_isa_avx),
-          .bf16 = has(dnnl_cpu_isa_avx512_core_bf16)};
+          .bf16 = has(dnnl_cpu_isa_avx512_core_bf16),
+          .amx = has(dnnl_cpu_isa_avx512_core_amx)};
 #else
   return {};
 #endif

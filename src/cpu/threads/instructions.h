@@ -8,6 +8,7 @@ struct Instructions {
   int lanes = 4;        // the floats in a vector: 16 with AVX-512, and 8 with AVX2
   bool onednn = false;  // Whether oneDNN has fast products, which it has from AVX on.
   bool bf16 = false;    // AVX512-BF16, which CPUs with AMX have too
+  bool amx = false;
 };
 
 Instructions find_instructions();

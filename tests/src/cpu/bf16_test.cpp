@@ -1,4 +1,4 @@
-// The operation cases reach the primitive only on a CPU with bf16 instructions. In fp32 its
+// The operation cases reach all of the primitive's uses only on a CPU with AMX. In fp32 its
 // layouts, sums and packing can be tried on any.
 #include "src/cpu/products/bf16.h"
 
