@@ -123,11 +123,12 @@ template <int kRows = kTileRows>
     __builtin_prefetch(left + upcoming, 0, /*locality=*/2);
 #pragma GCC unroll 6
     for (int row = 0; row < kRows; ++row) {
-      const auto terms = reinterpret_cast<__m512bh>(
-          _mm512_set1_epi32(*reinterpret_cast<const Pair*>(left + row * tile.row_stride)));
+      __m512i terms =
+          _mm512_set1_epi32(*reinterpret_cast<const Pair*>(left + row * tile.row_stride));
+      asm("" : "+v"(terms));  // Clang 16 crashes if it sees that these are all equal.
 #pragma GCC unroll 4
       for (int i = 0; i < kTileVectors; ++i)
-        sums[row][i] = _mm512_dpbf16_ps(sums[row][i], terms, right[i]);
+        sums[row][i] = _mm512_dpbf16_ps(sums[row][i], reinterpret_cast<__m512bh>(terms), right[i]);
     }
     left += tile.pair_stride;
     right += kTileVectors;
