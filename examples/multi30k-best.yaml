@@ -1,5 +1,6 @@
 # The best recipe for Multi30k (Elliott, Frank, Sima'an and Specia, 2016), on the terms of published
-# results: lowercased, tokenised text, scored as it is. docs/performance.md has its score.
+# results: lowercased, tokenised text, scored as it is. docs/performance.md has its score,
+# for which training had --precision bf16. That saves time on a CPU with AVX512-BF16 or AMX.
 #
 #   scripts/download_multi30k.py --tokenized
 #   build/nmt_train train --config examples/multi30k-best.yaml
@@ -15,20 +16,21 @@ valid-target: ../data/multi30k/val.lc.norm.tok.de.gz
 output-dir: ../runs/multi30k-best
 bleu-tokenizer: none
 
-vocab-size: 4000
+vocab-size: 8000
 encoder-layers: 1
 decoder-layers: 2
 hidden-size: 256
 
-dropout: 0.3
+dropout: 0.35
 word-dropout: 0.1
+label-smoothing: 0.2
 weight-decay: 0.3
 adam-betas: [0.9, 0.98]
 
 batch-size: 128
 learning-rate: 0.004
 warmup-steps: 200
-epochs: 48
-valid-every: 2724
+epochs: 54
+valid-every: 1362
 
 beam-size: 10
