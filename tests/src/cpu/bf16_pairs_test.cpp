@@ -11,10 +11,10 @@
 namespace nmt {
 namespace {
 
-// Whole numbers, whose sums are exact in fp32 but mostly not in bf16. NaN follows each row.
+// A matrix whose sums are exact in fp32 but mostly not in bf16. NaN follows each row.
 template <class T>
-struct Matrix {
-  Matrix(int64_t rows, int64_t cols, uint64_t key) : values(rows * (cols + 3), T(NAN)) {
+struct WholeNumbers {
+  WholeNumbers(int64_t rows, int64_t cols, uint64_t key) : values(rows * (cols + 3), T(NAN)) {
     view = {&buffer, reinterpret_cast<std::byte*>(values.data()), 0, rows, cols, cols + 3};
     if constexpr (std::is_same_v<T, Bfloat16>) view.type = DataType::kBfloat16;
     for (int64_t i = 0; i < rows * cols; ++i)
@@ -35,9 +35,9 @@ void expect_exact_sums_rounded_once(int rows, int cols, int depth, int flags) {
   SCOPED_TRACE(testing::Message() << rows << " x " << cols << " x " << depth << ", flags "
                                   << flags);
   const bool across = flags & 1, down = flags & 2, accumulate = flags & 4;
-  const Matrix<Bfloat16> left(across ? depth : rows, across ? rows : depth, 1);
-  const Matrix<Bfloat16> right(down ? cols : depth, down ? depth : cols, 2);
-  const Matrix<T> before(rows, cols, 3), out(rows, cols, 3);
+  const WholeNumbers<Bfloat16> left(across ? depth : rows, across ? rows : depth, 1);
+  const WholeNumbers<Bfloat16> right(down ? cols : depth, down ? depth : cols, 2);
+  const WholeNumbers<T> before(rows, cols, 3), out(rows, cols, 3);
   cpu::Arena arena;
   cpu::multiply_pairs({out.view, left.view, right.view, across, down, accumulate}, arena);
   for (int row = 0; row < rows; ++row) {
