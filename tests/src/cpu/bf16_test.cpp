@@ -4,24 +4,10 @@
 
 #include <gtest/gtest.h>
 
-#include <vector>
-
 #include "tests/src/cpu/strided.h"
 
 namespace nmt {
 namespace {
-
-// Small whole numbers, so that any order of the sums gives the same bits.
-struct Matrix {
-  Matrix(int64_t rows, int64_t cols, int64_t gap) : values(rows * (cols + gap)) {
-    for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(i * i % 7) - 3;
-    view = {&buffer, reinterpret_cast<std::byte*>(values.data()), 0, rows, cols, cols + gap};
-  }
-
-  std::vector<float> values;
-  Buffer buffer;
-  Tensor view;
-};
 
 TEST(Bf16Product, AgreesWithThePlainProductPackedOrNot) {
   if (!cpu::instructions().onednn) GTEST_SKIP() << "this CPU's products do not use oneDNN";
@@ -29,10 +15,10 @@ TEST(Bf16Product, AgreesWithThePlainProductPackedOrNot) {
        {std::array{1, 1, 1}, {1, 17, 5}, {17, 1, 5}, {7, 13, 1}, {37, 67, 300}}) {
     for (int flags = 0; flags < 32; ++flags) {
       const bool across = flags & 1, down = flags & 2, accumulate = flags & 4, packed = flags & 8;
-      const int gap = flags & 16 ? 3 : 0;
-      const Matrix left(across ? depth : rows, across ? rows : depth, gap);
-      const Matrix right(down ? cols : depth, down ? depth : cols, gap);
-      const Matrix expected(rows, cols, gap), found(rows, cols, gap);
+      const Storage storage{.gap = flags & 16 ? 3 : 0};
+      const Strided left(across ? depth : rows, across ? rows : depth, whole(1), storage);
+      const Strided right(down ? cols : depth, down ? depth : cols, whole(2), storage);
+      const Strided expected(rows, cols, whole(3), storage), found(rows, cols, whole(3), storage);
       multiply({expected.view, left.view, right.view, across, down, accumulate});
       const Matmul op{found.view, left.view, right.view, across, down, accumulate};
       cpu::Arena arena;
