@@ -108,9 +108,14 @@ TrainConfig continued_config(const TrainConfig& given, const Checkpoint& checkpo
     }
   }
   const std::optional<Origin>& origin = checkpoint.state().origin;
-  Differences differences = compare_models(config, model, origin && !origin->model.empty());
-  if (differences.empty()) differences = compare(kept_values(saved), kept_values(config), kFixed);
-  if (!differences.empty()) refuse_to_continue(config, differences);
+  const Differences in_model = compare_models(config, model, origin && !origin->model.empty());
+  if (!in_model.empty()) {
+    throw InputError(
+        "cannot continue the run in {}: {}. Choose another --output-dir to train a new model",
+        config.output_dir->string(), fmt::join(in_model, "; "));
+  }
+  const Differences in_training = compare(kept_values(saved), kept_values(config), kFixed);
+  if (!in_training.empty()) refuse_to_continue(config, in_training);
   return config;
 }
 

@@ -140,8 +140,12 @@ TEST_F(Train, RefusesToContinueAsAnotherRun) {
       {"--train-source valid.src --train-target valid.tgt", "the training corpus differs"},
   };
   for (const auto& [option, message] : cases) {
-    EXPECT_THAT(train("run", std::string("--train-steps 4 ") + option),
-                AllOf(ExitsWith(2, message), ExitsWith(2, "--init-from run")));
+    const Outcome refused = train("run", std::string("--train-steps 4 ") + option);
+    EXPECT_THAT(refused, AllOf(ExitsWith(2, message), ExitsWith(2, "another --output-dir")));
+    // It offers --init-from just where that works.
+    EXPECT_EQ(refused.log.find("--init-from run") != std::string::npos,
+              train("new", std::string("--dry-run --init-from run ") + option).status == 0)
+        << option;
   }
   EXPECT_THAT(train("run/last", ""), ExitsWith(2, "is a model, not a run"));
   EXPECT_THAT(train("run",
