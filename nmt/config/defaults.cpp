@@ -192,11 +192,13 @@ void DataDefaults::choose_training(const TrainingData& data) {
          : is_short           ? 0.004
                               : usual_rate(config_),
          fmt::format("for {} and {} units{}", name_of(*config_.optimizer), units,
-                     is_short ? ", in a short run" : ""));
+                     is_short                           ? ", in a short run"
+                     : *config_.norm == NormKind::kNone ? ", without a norm"
+                                                        : ""));
   choose(
       "warmup-steps", config_.warmup_steps,
       static_cast<int64_t>(std::clamp(rounded(steps / 100, 1), std::min(steps / 4, 200.0), 4000.0)),
-      fmt::format("for a run of {:.0f} steps", steps));
+      fmt::format("for a run of {:.0f} steps{}", steps, length_note()));
   if (!fine_tuning_) choose_regularization(pairs, steps / epoch_steps, is_short);
   if (!data.validation.pairs.empty())
     choose_validation(data.validation.pairs.size(), chose_length ? steps : 0, epoch_steps);
@@ -232,8 +234,13 @@ double DataDefaults::expected_steps(double pairs, double epoch_steps) const {
   return static_cast<double>(last_step(config_, 0, {}, std::llround(epoch_steps)));
 }
 
+const char* DataDefaults::length_note() const {
+  return *config_.lr_schedule == RateDecay::kLinear ? "" : ", as this --lr-schedule assumes";
+}
+
 void DataDefaults::choose_regularization(double pairs, double passes, bool is_short) {
-  const std::string often = fmt::format("for about {:.3g} passes over the data", passes);
+  const std::string often =
+      fmt::format("for about {:.3g} passes over the data{}", passes, length_note());
   if (!config_.dropout.given() && passes > 20 && !corpus_.is_of_words())
     choose("word-dropout", config_.word_dropout, 0.1, often);
   choose("dropout", config_.dropout, passes <= 6 ? 0.1 : passes <= 20 ? 0.2 : 0.3, often);

@@ -34,6 +34,7 @@ class DataDefaults {
   void choose_shape();
   [[nodiscard]] int64_t usual_epochs(double pairs) const;
   [[nodiscard]] double expected_steps(double pairs, double epoch_steps) const;
+  [[nodiscard]] const char* length_note() const;  // for reasons that cite expected_steps()
   void choose_regularization(double pairs, double passes, bool is_short);
   void choose_validation(size_t validation_pairs, double steps, double epoch_steps);
 

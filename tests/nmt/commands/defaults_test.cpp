@@ -65,6 +65,15 @@ TEST_F(Defaults, FollowTheKindAndTheSizeOfTheCorpus) {
     EXPECT_THAT(chosen("--train-tsv words " + other), testing::Not(mentions("weight-decay")));
 }
 
+TEST_F(Defaults, ReasonsNameTheOptionsThatChangeThem) {
+  write_lexicon("words", 600);
+  const std::string options = "--train-tsv words --epochs 2";
+  EXPECT_THAT(chosen(options), mentions("128 units\n", "2 passes over the data\n"));
+  EXPECT_THAT(chosen(options + " --norm none --lr-schedule constant"),
+              mentions("128 units, without a norm", "steps, as this --lr-schedule assumes",
+                       "50 passes over the data, as this --lr-schedule assumes"));
+}
+
 TEST_F(Defaults, GivenBackAsAConfigTheyTrainTheSameModelAndAContinuedRunKeepsThem) {
   write_lexicon("words", 600);
   const std::string options = "--train-tsv words --hidden-size 8 --train-steps 6 --decay-steps 9 ";
